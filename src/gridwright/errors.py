@@ -1,0 +1,21 @@
+"""The errors that reach users."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something that the user gave us is wrong. The message names the file, the field and the cure."""
+
+
+class StoppedEarlyError(Exception):
+    """Work stopped before it was done. What was finished is stored; the message says how to resume."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    names = {each.lower(): each for each in sorted(known)}
+    if close := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {names[close[0]]!r}?"
+    shown = ", ".join(list(names.values())[:12]) + (", ..." if len(names) > 12 else "")
+    return f"Choose from: {shown}." if names else "There is none to choose from."

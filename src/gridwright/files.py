@@ -1,0 +1,96 @@
+"""Reads users' files, and words their faults as input errors."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic_core import to_jsonable_python
+
+from gridwright.errors import InputError, suggest
+
+T = TypeVar("T")
+
+MAX_FILE_MB = 256
+
+
+class Settings(BaseModel):
+    """A table that users write. A key that it does not know is refused, with the nearest one offered."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return data
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_MB * 2**20:
+            raise InputError(f"{path}: larger than the limit of {MAX_FILE_MB} MB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+def decode(content: bytes, source: object) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source}: not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), path)
+
+
+def parse_json(text: str, source: object) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError as error:
+        raise InputError(f"{source}: the JSON is nested too deeply.") from error
+    except ValueError as error:
+        raise InputError(f"{source}: not valid JSON: {error}.") from error
+
+
+def read_json(path: Path, shape: type[T]) -> T:
+    return validated(parse_json(read_text(path), path), shape, path)
+
+
+def validated(value: object, shape: type[T], source: object) -> T:
+    try:
+        return TypeAdapter(shape).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{source}: {describe(error)}") from error
+
+
+def to_json(value: object) -> str:
+    """Compact, strict JSON of plain data and records. NaN becomes null."""
+    return json.dumps(to_jsonable_python(value, inf_nan_mode="null", fallback=str), separators=(",", ":"))
+
+
+def describe(error: ValidationError) -> str:
+    """The first few faults of a validation error on one line, each with its field."""
+    faults = []
+    for fault in error.errors(include_url=False)[:3]:
+        field = ".".join(str(part) for part in fault["loc"])
+        message = fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{field}: {message}" if field else message)
+    return "; ".join(faults)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Writes so that a kill leaves the old file or the new one, never a part."""
+    draft = path.with_name(path.name + ".part")
+    draft.write_text(text, encoding="utf-8", newline="\n")
+    draft.replace(path)
+
+
+def digest(value: object) -> str:
+    """A short, stable hash of JSON data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
