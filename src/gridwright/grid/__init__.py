@@ -1,0 +1,1 @@
+"""Physics: networks, the judge, the screen and diagnostics. No LLM here."""

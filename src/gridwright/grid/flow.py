@@ -1,0 +1,68 @@
+"""A solved power flow, whichever solver made it, and the limits that it must respect."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gridwright.grid.inventory import Gen, Inventory, Slack
+
+MAX_ITERATIONS = 30
+TOLERANCES_MVA = (1e-8, 1e-6)  # the second is tried only if the first fails
+LIMIT_SLACK = 1e-3  # MW or Mvar
+
+
+@dataclass(frozen=True)
+class Flow:
+    vm_pu: Mapping[int, float]  # by bus; NaN where no slack is reached
+    gen_mva: Mapping[int, complex]
+    slack_mva: Mapping[int, complex]
+    iterations: int
+    tolerance_mva: float
+
+    @property
+    def energised_vm_pu(self) -> dict[int, float]:
+        return {bus: vm for bus, vm in self.vm_pu.items() if not math.isnan(vm)}
+
+    def excursion_pu(self, band_pu: tuple[float, float]) -> float:
+        """The summed distance of the bus voltages from a band."""
+        low, high = band_pu
+        return sum(max(low - vm, vm - high, 0.0) for vm in self.energised_vm_pu.values())
+
+
+class Violation(NamedTuple):
+    code: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.detail}"
+
+
+def violations(flow: Flow, inventory: Inventory) -> list[Violation]:
+    """Why a converged state is not feasible. Bus voltages are not judged here."""
+    found = [
+        *_outside_limits("GEN", inventory.gens, flow.gen_mva),
+        *_outside_limits("EXT_GRID", inventory.slacks, flow.slack_mva),
+    ]
+    energised = flow.energised_vm_pu
+    if dark := sorted(inventory.bus_kv.keys() - energised.keys()):
+        found.append(Violation("DISCONNECTED", f"buses {dark} reach no slack"))
+    if unserved := [index for index, load in inventory.loads.items() if load.bus not in energised]:
+        found.append(Violation("LOAD_UNENERGIZED", f"loads {unserved} reach no slack"))
+    return found
+
+
+def _outside_limits(
+    kind: str, units: Mapping[int, Gen | Slack], output_mva: Mapping[int, complex]
+) -> Iterator[Violation]:
+    for index, unit in units.items():
+        if (power := output_mva.get(index)) is None:
+            continue
+        for axis, value, low, high, unit_name in (
+            ("P", power.real, unit.min_p_mw, unit.max_p_mw, "MW"),
+            ("Q", power.imag, unit.min_q_mvar, unit.max_q_mvar, "Mvar"),
+        ):
+            # A NaN bound compares false, and so is ignored.
+            if value < low - LIMIT_SLACK or value > high + LIMIT_SLACK:
+                detail = f"{kind.lower()} {index} gives {value:.3f} {unit_name}, outside {low:g}..{high:g}"
+                yield Violation(f"{kind}_{axis}_LIMIT", detail)

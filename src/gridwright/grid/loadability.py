@@ -1,0 +1,80 @@
+"""Loadability: the largest factor on all loads' P and Q at which a state solves on the screen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridwright.grid.flow import LIMIT_SLACK, TOLERANCES_MVA
+from gridwright.grid.screen import Screen, Solution
+
+# Every search ends on one lattice, so that two states with the same nose get exactly the same value.
+RESOLUTION = 2.0**-16
+MAX_LOADABILITY = 16.0
+WEAK_BUSES = 5
+_FIRST_STRIDE, _LONGEST_STRIDE_DOWN = 2.0**-7, 2.0**-3
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """How far a state is from voltage collapse, and where. Loadability is 0 if no load level solves."""
+
+    loadability: float
+    weak_buses: dict[int, float]  # the lowest voltages at the nose, in pu
+    gens_at_q_limit: tuple[int, ...]
+
+    @property
+    def overstress(self) -> float | None:
+        return overstress(self.loadability)
+
+
+def overstress(loadability: float) -> float | None:
+    return 1 / loadability - 1 if loadability else None
+
+
+def loadability_at(nose: Solution | None) -> float:
+    return nose.load_scale if nose else 0.0
+
+
+def solve_at(screen: Screen, load_scale: float) -> Solution | None:
+    # What fails at the loose tolerance fails at the tight one too, so one try settles it.
+    return screen.attempt(load_scale, TOLERANCES_MVA[-1])
+
+
+def find_nose(screen: Screen) -> Solution | None:
+    """The solution at the highest load that solves, searched outwards from the state's own load."""
+    stride = _FIRST_STRIDE
+    if solved := solve_at(screen, 1.0):
+        while higher := solve_at(screen, fails := solved.load_scale + stride):
+            if fails >= MAX_LOADABILITY:
+                return higher
+            solved, stride = higher, stride * 2
+    else:
+        fails = 1.0
+        # Strides stay short: with generation fixed, too little load diverges as well.
+        while not (solved := solve_at(screen, fails - stride)):
+            fails, stride = fails - stride, min(stride * 2, _LONGEST_STRIDE_DOWN)
+            if fails <= stride:
+                return None
+    while fails - solved.load_scale > RESOLUTION:
+        middle = (solved.load_scale + fails) / 2
+        if higher := solve_at(screen, middle):
+            solved = higher
+        else:
+            fails = middle
+    return solved
+
+
+def diagnose(screen: Screen, nose: Solution | None) -> Diagnosis:
+    grid = screen.grid
+    saturated = np.zeros(grid.n_nodes, bool)
+    if unlimited := screen.solve(q_limits=False):
+        saturated = unlimited.generation_pu.imag > grid.max_q_pu + LIMIT_SLACK / grid.base_mva
+    elif nose:
+        saturated = nose.generation_pu.imag > grid.max_q_pu - LIMIT_SLACK / grid.base_mva
+    weak_buses = {}
+    if nose:
+        vm_pu = np.abs(nose.v_pu).tolist()
+        lowest = sorted((vm_pu[node], bus) for bus, node in grid.node_of_bus.items())[:WEAK_BUSES]
+        weak_buses = {bus: vm for vm, bus in lowest}
+    gens = tuple(index for index, gen in grid.gens.items() if saturated[gen.node])
+    return Diagnosis(loadability_at(nose), weak_buses, gens)

@@ -1,0 +1,168 @@
+"""The screen: a fast power flow that advises, but never gives a verdict.
+
+It follows the judge's method (a DC start, then Newton passes that pin generators at their reactive
+limits) with one difference: it gives up at the first pass that fails, where pandapower goes on from
+the diverged iterate and sometimes converges by accident.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridwright.grid.flow import MAX_ITERATIONS, TOLERANCES_MVA, Flow
+from gridwright.grid.inventory import Inventory
+from gridwright.grid.state import Change
+
+if TYPE_CHECKING:
+    from gridwright.grid.arrays import CompiledGrid
+
+Phasors = NDArray[np.complex128]
+_NO_LIMIT_MVAR = 1e9  # pandapower's stand-in for a missing limit
+
+
+class Solution(NamedTuple):
+    v_pu: Phasors
+    generation_pu: Phasors  # by node
+    is_pv: NDArray[np.bool_]  # the nodes that still hold their voltage
+    load_scale: float
+    iterations: int
+    tolerance: float
+
+
+class Screen:
+    """One state of a compiled network. `changed` gives another, and leaves this one as it is."""
+
+    def __init__(self, grid: CompiledGrid) -> None:
+        from lightsim2grid.algorithm import NRSing_KLU
+
+        self.grid = grid
+        self.values = grid.values
+        self.vm_pu, self.gen_p_pu, self.load_pu = grid.vm_pu, grid.gen_p_pu, grid.load_pu
+        self.shunt_pu, self.branch_terms = grid.shunt_pu, grid.branch_terms
+        self._newton = NRSing_KLU()
+
+    def changed(self, changes: Iterable[Change]) -> Screen:
+        grid, new = self.grid, copy.copy(self)
+        for name in ("values", "vm_pu", "gen_p_pu", "load_pu", "shunt_pu", "branch_terms"):
+            setattr(new, name, getattr(self, name).copy())
+        stale = {"_dc_angles_rad"}
+        for quantity, index, value in changes:
+            step = value - new.values.get((quantity, index), 0.0)
+            new.values[quantity, index] = value
+            if quantity == "trafo.tap_pos" and index in grid.branch_of_trafo:
+                new.branch_terms[:, grid.branch_of_trafo[index]] = grid.trafo_terms(index, value)
+                stale |= {"ybus", "_dc_model"}
+            elif quantity == "shunt.step" and (shunt := grid.shunts.get(index)):
+                new.shunt_pu[shunt.node] += shunt.weight * step
+                stale.add("ybus")
+            elif quantity == "gen.vm_pu" and (gen := grid.gens.get(index)):
+                new.vm_pu[gen.node] = value
+            elif quantity == "gen.p_mw" and (gen := grid.gens.get(index)):
+                new.gen_p_pu[gen.node] += gen.weight.real * step
+            elif quantity.startswith("load.") and (load := grid.loads.get(index)):
+                new.load_pu[load.node] += load.weight * (step if quantity == "load.p_mw" else 1j * step)
+        for name in stale:
+            new.__dict__.pop(name, None)
+        return new
+
+    def solve(self, *, q_limits: bool = True, flat_start: bool = False) -> Solution | None:
+        """Solves the state as the judge would, with the same second try at a looser tolerance."""
+        for tolerance in TOLERANCES_MVA:
+            if solution := self.attempt(1.0, tolerance, q_limits=q_limits, flat_start=flat_start):
+                return solution
+        return None
+
+    def attempt(
+        self,
+        load_scale: float,
+        tolerance: float,
+        max_iterations: int = MAX_ITERATIONS,
+        *,
+        q_limits: bool = True,
+        flat_start: bool = False,
+    ) -> Solution | None:
+        grid, ybus = self.grid, self.ybus
+        demand = grid.other_demand_pu + load_scale * self.load_pu
+        injection = self.gen_p_pu - demand
+        fixed_rad, per_load_rad = self._dc_angles_rad
+        v_pu = self.vm_pu * (1 + 0j if flat_start else np.exp(1j * (fixed_rad + load_scale * per_load_rad)))
+        is_pv, newton = grid.is_pv, self._newton
+        while True:
+            pv, pq = grid.nodes[is_pv], grid.nodes[~(is_pv | grid.is_slack)]
+            newton.reset()  # required whenever the matrix or the node types change
+            if not newton.compute_pf(
+                ybus, v_pu, injection, grid.slack_nodes, grid.slack_weights, pv, pq, max_iterations, tolerance
+            ):
+                return None
+            v_pu = newton.get_V().copy()
+            generation = v_pu * (ybus @ v_pu).conj() + demand
+            allowed_q = generation.imag.clip(grid.min_q_pu, grid.max_q_pu)
+            pinned = is_pv & (allowed_q != generation.imag)
+            if not (q_limits and pinned.any()):
+                return Solution(v_pu, generation, is_pv, load_scale, newton.get_nb_iter(), tolerance)
+            injection = injection + 1j * allowed_q * pinned
+            is_pv = is_pv & ~pinned
+
+    def flow(self, solution: Solution, inventory: Inventory) -> Flow:
+        """A solution by element id, in the form that the judge gives."""
+        grid = self.grid
+        vm_pu = np.abs(solution.v_pu).tolist()
+        generation_mva = (solution.generation_pu * grid.base_mva).tolist()
+        range_pu = grid.max_q_pu - grid.min_q_pu
+        share = (solution.generation_pu.imag - grid.min_q_pu) / np.where(range_pu > 0, range_pu, np.nan)
+        gen_mva = {}
+        for index, (node, weight) in grid.gens.items():
+            gen = inventory.gens[index]
+            low = -_NO_LIMIT_MVAR if math.isnan(gen.min_q_mvar) else gen.min_q_mvar
+            high = _NO_LIMIT_MVAR if math.isnan(gen.max_q_mvar) else gen.max_q_mvar
+            q_mvar = low + share[node] * (high - low) if range_pu[node] > 0 else generation_mva[node].imag
+            gen_mva[index] = complex(self.values["gen.p_mw", index] * weight.real * grid.base_mva, q_mvar)
+        return Flow(
+            vm_pu=dict.fromkeys(inventory.bus_kv, math.nan) | {bus: vm_pu[at] for bus, at in grid.node_of_bus.items()},
+            gen_mva=gen_mva,
+            slack_mva={index: generation_mva[slack.node] for index, slack in grid.slacks.items()},
+            iterations=solution.iterations,
+            tolerance_mva=solution.tolerance,
+        )
+
+    @cached_property
+    def ybus(self) -> Any:
+        return self._assemble(np.r_[self.branch_terms[:4].ravel(), self.shunt_pu])
+
+    @cached_property
+    def _dc_model(self) -> Any:
+        """The factorised DC power flow, with each slack's row holding its angle fixed."""
+        from scipy.sparse.linalg import splu
+
+        grid, b_pu = self.grid, self.branch_terms[4].real
+        matrix = self._assemble(np.r_[b_pu, -b_pu, -b_pu, b_pu, np.zeros(grid.n_nodes)])
+        in_slack_row = grid.is_slack[grid.rows]
+        matrix.data[in_slack_row] = (grid.rows == grid.columns)[in_slack_row]
+        return splu(matrix)
+
+    @cached_property
+    def _dc_angles_rad(self) -> NDArray[np.float64]:
+        """The DC start as two rows: a fixed part, and a part that grows with the load."""
+        grid = self.grid
+        shifted_pu = (self.branch_terms[4] * self.branch_terms[5]).real
+        fixed_pu = self.gen_p_pu - grid.other_demand_pu.real - self.shunt_pu.real
+        fixed_pu += np.bincount(grid.from_node, shifted_pu, grid.n_nodes)
+        fixed_pu -= np.bincount(grid.to_node, shifted_pu, grid.n_nodes)
+        sides = np.array([fixed_pu, -self.load_pu.real])
+        sides[0, grid.slack_nodes], sides[1, grid.slack_nodes] = grid.slack_va_rad, 0
+        return np.asarray(self._dc_model.solve(sides.T).T)
+
+    def _assemble(self, terms: NDArray[Any]) -> Any:
+        from scipy.sparse import csc_matrix
+
+        grid = self.grid
+        data = np.zeros(len(grid.rows), terms.dtype)
+        np.add.at(data, grid.entry_of_term, terms)
+        return csc_matrix((data, grid.rows, grid.column_starts), shape=(grid.n_nodes, grid.n_nodes))

@@ -1,0 +1,55 @@
+"""Each worker's loaded networks: a file is read and compiled once, and then serves all its states."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from gridwright.errors import InputError
+from gridwright.grid import judge
+from gridwright.grid.flow import Flow
+from gridwright.grid.inventory import Inventory, take_inventory
+from gridwright.grid.network_file import load_net
+from gridwright.grid.screen import Screen
+from gridwright.grid.state import GridState, Network
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    net: Any
+    inventory: Inventory
+    screen: Screen
+
+
+def inventory_of(state: GridState) -> Inventory:
+    loaded = _load(state.network)
+    try:
+        return loaded.inventory.changed(*state.changes)
+    except KeyError as error:
+        raise InputError(f"{state.network.source}: a change names element {error}, which is not in service.") from error
+
+
+def screen_of(state: GridState) -> Screen:
+    return _load(state.network).screen.changed(state.changes)
+
+
+def probe(state: GridState) -> Flow | None:
+    return judge.probe(_load(state.network).net, state.changes)
+
+
+def _load(network: Network) -> _Loaded:
+    # Both solvers write into their own objects as they work, so threads must not share them.
+    return _load_for_thread(network, threading.get_ident())
+
+
+@lru_cache(maxsize=64)
+def _load_for_thread(network: Network, _thread: int) -> _Loaded:
+    from gridwright.grid.arrays import CompiledGrid, UnmodelledError
+
+    net = load_net(network)
+    try:
+        return _Loaded(net, take_inventory(net), Screen(CompiledGrid(net)))
+    except UnmodelledError as error:
+        raise InputError(f"{network.source}: has {error}, which Gridwright does not model.") from error
+    except Exception as error:
+        raise InputError(f"{network.source}: pandapower cannot build a power flow from it: {error!r}") from error
