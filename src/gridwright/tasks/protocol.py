@@ -1,0 +1,95 @@
+"""What the engine needs from a task. A task is a folder whose `task.py` has `load(data, options) -> Task`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from pydantic import BaseModel
+
+T = TypeVar("T")
+
+INVALID_ACTION = "INVALID_ACTION"
+MALFORMED_OUTPUT = "MALFORMED_OUTPUT"
+
+
+class Compute(Protocol):
+    """Runs a package function on plain data in a worker.
+
+    With `cache`, the arguments must be hashable and the result is shared between episodes.
+    """
+
+    async def __call__(self, function: Callable[..., T], /, *args: Any, cache: bool = True) -> T: ...
+
+
+class Case(NamedTuple):
+    id: str
+    digest: str  # changes whenever the case's content does
+    tags: Mapping[str, str]  # such as grid and difficulty: for reports, never for agents
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The solver's word on one proposal. Agents see `outcome`, `detail` and `measures`."""
+
+    outcome: str
+    success: bool = False
+    applied: bool = False  # the state changed
+    detail: str = ""
+    measures: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Check:
+    """What can be said of a proposal without spending a slot or reading a label."""
+
+    valid: bool
+    reason: str = ""
+    fails: bool = False  # valid, but a preview shows that it does not solve
+    report: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Candidate(NamedTuple):
+    proposal: Any
+    score: float | None  # higher is better
+
+
+class State(Protocol):
+    """The public side of an episode. It is all that roles, templates and tools are given."""
+
+    async def check(self, proposal: Any) -> Check: ...
+
+    async def candidates(self, *, scored: bool = True) -> Sequence[Candidate]:
+        """The legal proposals, best first if scored. Called only if the task `offers_candidates`."""
+
+
+class Attempt(Protocol):
+    """The task's own record of one episode."""
+
+    @property
+    def state(self) -> State: ...
+
+    async def submit(self, proposal: Any) -> Verdict: ...
+
+    async def conclude(self) -> Mapping[str, Any]:
+        """The task's own fields of the stored episode."""
+
+
+class Task(Protocol):
+    name: str
+    slots: int
+    proposal_type: type[BaseModel]  # flat, with no unions, so that every provider takes it as a tool
+    answer_fields: Mapping[str, Any]  # more pydantic fields for each role that proposes
+    offers_candidates: bool
+    data_name: str
+    cases: Sequence[Case]
+    options: Mapping[str, Any]  # with the defaults filled in
+    stamps: Mapping[str, str]  # data, solver and actions
+    notices: Sequence[str]  # what the user should be told about the data
+
+    def parse(self, text: str) -> Sequence[Any]:
+        """The proposals in a plain-text reply. Raises ValueError, saying what is wrong, if there is none."""
+
+    async def begin(self, case_id: str, compute: Compute) -> Attempt: ...
+
+    def reference(self, case_id: str) -> Sequence[Any]:
+        """A submission that succeeds. Only the engine's oracle calls this."""

@@ -1,0 +1,1 @@
+"""Restoring power-flow convergence with reactive controls, after RestoreBench."""

@@ -1,0 +1,114 @@
+"""Solves a state and holds it against the three goals. These functions run in workers."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, Literal
+
+from gridwright.grid import solvers
+from gridwright.grid.flow import TOLERANCES_MVA, Flow, Violation, violations
+from gridwright.grid.judge import LOCKED_OPTIONS
+from gridwright.grid.loadability import Diagnosis, diagnose, find_nose
+from gridwright.grid.state import GridState
+
+Goal = Literal["restorebench", "stable", "secure"]
+
+SLOTS = 10
+SECURE_BAND_PU = (0.90, 1.10)
+QUALITY_BAND_PU = (0.95, 1.05)
+SAME_VOLTAGE_PU = 1e-6
+
+
+@dataclass(frozen=True)
+class Assessment:
+    flow: Flow | None  # None if the state diverges
+    violations: tuple[Violation, ...]
+    screen_agrees: bool
+    diagnosis: Diagnosis
+
+    @property
+    def stable(self) -> bool:
+        return self.meets("stable")
+
+    @property
+    def secure(self) -> bool:
+        return self.meets("secure")
+
+    @property
+    def min_vm_pu(self) -> float | None:
+        return min(self.flow.energised_vm_pu.values()) if self.flow else None
+
+    @property
+    def overstress(self) -> float | None:
+        return 0.0 if self.flow else self.diagnosis.overstress
+
+    @property
+    def saturated_gens(self) -> tuple[int, ...]:
+        """The generators that may not be raised: none, once the state converges."""
+        return () if self.flow else self.diagnosis.gens_at_q_limit
+
+    def meets(self, goal: Goal) -> bool:
+        return self.flow is not None and not self.shortfalls(goal)
+
+    def shortfalls(self, goal: Goal) -> list[Violation]:
+        """Why a converged state misses the goal."""
+        found = list(self.violations)
+        if self.flow and goal != "restorebench" and not self.screen_agrees:
+            found.append(Violation("NOT_STABLE", "the solution is reached only after a failed Newton pass"))
+        if self.flow and goal == "secure" and self.flow.excursion_pu(SECURE_BAND_PU):
+            vm_pu, (low, high) = self.flow.energised_vm_pu.values(), SECURE_BAND_PU
+            detail = f"voltages span {min(vm_pu):.4f}..{max(vm_pu):.4f} pu, outside {low:.2f}..{high:.2f}"
+            found.append(Violation("BUS_VOLTAGE", detail))
+        return found
+
+    def quality(self) -> dict[str, Any] | None:
+        """Voltage quality in RestoreBench's form. It is reported, and is no part of any goal."""
+        if not self.flow:
+            return None
+        vm_pu, (low, high) = self.flow.energised_vm_pu, QUALITY_BAND_PU
+        symptoms = [
+            {"type": kind, "element_id": bus, "value": vm, "threshold": threshold}
+            for bus, vm in vm_pu.items()
+            for kind, threshold, beyond_pu in (("V_LOW", low, low - vm), ("V_HIGH", high, vm - high))
+            if beyond_pu > 1e-9  # a generator held at the band's edge is inside it
+        ]
+        worst_bus = max(vm_pu, key=lambda bus: abs(vm_pu[bus] - 1))
+        return {
+            "clean": not symptoms,
+            "n_buses": len(vm_pu),
+            "n_buses_out_of_band": len(symptoms),
+            "worst_vm_pu": vm_pu[worst_bus],
+            "worst_vm_bus": worst_bus,
+            "symptoms": symptoms,
+        }
+
+
+def screened(state: GridState) -> Assessment:
+    """The screen's opinion, for previews and diagnostics."""
+    screen, inventory = solvers.screen_of(state), solvers.inventory_of(state)
+    solution = screen.solve()
+    flow = screen.flow(solution, inventory) if solution else None
+    found = tuple(violations(flow, inventory)) if flow else ()
+    return Assessment(flow, found, True, diagnose(screen, find_nose(screen)))
+
+
+def judged(state: GridState, goal: Goal) -> Assessment:
+    """The verdict. Its flow, when there is one, is always pandapower's."""
+    advice = screened(state)
+    if advice.flow is None and goal != "restorebench":
+        return advice
+    flow = solvers.probe(state)
+    if flow is None:
+        return Assessment(None, (), False, advice.diagnosis)
+    agrees = advice.flow is not None and all(
+        abs(vm - advice.flow.vm_pu[bus]) <= SAME_VOLTAGE_PU for bus, vm in flow.energised_vm_pu.items()
+    )
+    return Assessment(flow, tuple(violations(flow, solvers.inventory_of(state))), agrees, advice.diagnosis)
+
+
+def solver_settings() -> dict[str, Any]:
+    return LOCKED_OPTIONS | {"tolerance_mva": TOLERANCES_MVA[0], "retry_tolerance_mva": TOLERANCES_MVA[1]}
+
+
+def solver_stamp() -> str:
+    packages = ", ".join(f"{name} {version(name)}" for name in ("pandapower", "lightsim2grid"))
+    return f"{packages}; " + " ".join(f"{name}={value}" for name, value in solver_settings().items())

@@ -1,0 +1,45 @@
+"""Re-derives what a corpus claims of each scenario."""
+
+from gridwright.grid import solvers
+from gridwright.grid.state import GridState
+from gridwright.tasks.protocol import INVALID_ACTION, Compute
+from gridwright.tasks.restore.assessment import SLOTS, Goal, judged
+from gridwright.tasks.restore.corpus import DEEP, Corpus, Scenario
+from gridwright.tasks.restore.maneuvers import Maneuver
+from gridwright.tasks.restore.search import Plan, short_solutions
+from gridwright.tasks.restore.state import RestoreState
+from gridwright.tasks.restore.task import RestoreAttempt
+
+
+async def broken_claims(corpus: Corpus, scenario: Scenario, compute: Compute, *, exhaustive: bool) -> list[str]:
+    """`exhaustive` also tries every pair of moves where the label says that none solves."""
+    problems = []
+    if corpus.goal == "secure":
+        if (await compute(judged, scenario.grid, corpus.goal)).secure:
+            problems.append("it is secure before any maneuver")
+    elif await compute(solvers.probe, scenario.grid):
+        problems.append("it converges before any maneuver")
+    if reason := await _witness_fault(scenario, corpus.goal, compute):
+        problems.append(reason)
+    if exhaustive and scenario.difficulty == DEEP and (plan := await compute(_shortcut, scenario.grid, corpus.goal)):
+        problems.append(f"it is labelled {DEEP}, but is solved by {', '.join(str(Maneuver.of(c)) for c in plan)}")
+    # Published corpora repeat leakage groups, and claim nothing of them.
+    twins = [each.id for each in corpus.scenarios.values() if each.leakage_group == scenario.leakage_group]
+    if corpus.goal != "restorebench" and scenario.leakage_group and len(twins) > 1:
+        problems.append(f"its leakage group is shared by {', '.join(twins)}")
+    return problems
+
+
+async def _witness_fault(scenario: Scenario, goal: Goal, compute: Compute) -> str | None:
+    attempt = RestoreAttempt(await RestoreState.start(scenario.grid, goal, compute))
+    for maneuver in scenario.witness[:SLOTS]:
+        verdict = await attempt.submit(maneuver)
+        if verdict.success:
+            return None
+        if verdict.outcome == INVALID_ACTION:
+            return f"its witness has an illegal maneuver: {verdict.detail}"
+    return f"its witness does not reach the goal {goal}" if scenario.witness else "it has no witness"
+
+
+def _shortcut(state: GridState, goal: Goal) -> Plan | None:
+    return next(short_solutions(state, goal, 2), None)

@@ -1,0 +1,209 @@
+"""Reads and writes corpus folders: ours, which hold one network plus changes, and RestoreBench's."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Final
+
+from pydantic import BaseModel, Field, FiniteFloat, field_validator
+
+from gridwright.errors import InputError, suggest
+from gridwright.files import decode, read_bytes, read_json, write_whole
+from gridwright.grid.state import Change, GridState, Network, Quantity
+from gridwright.tasks.restore.assessment import Goal
+from gridwright.tasks.restore.corpus import Corpus, Scenario
+from gridwright.tasks.restore.maneuvers import Maneuver
+
+FORMAT_VERSION: Final = 1
+SHIPPED = Path(__file__).parent / "corpora"
+
+ScenarioId = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # it names a file
+
+
+class _OwnScenario(BaseModel):
+    scenario_id: ScenarioId
+    changes: dict[Quantity, dict[int, FiniteFloat]]
+
+
+class _OwnCorpus(BaseModel):
+    format_version: int
+    name: str
+    grid: str
+    goal: Goal
+    network_sha256: str
+    scenarios: list[_OwnScenario] = Field(min_length=1)
+
+    @field_validator("format_version")
+    @classmethod
+    def _readable(cls, found: int) -> int:
+        if found != FORMAT_VERSION:
+            raise ValueError(f"this Gridwright reads format {FORMAT_VERSION}, not {found}. Upgrade it")
+        return found
+
+
+class _Artifacts(BaseModel):
+    scenario_id: ScenarioId
+    full_artifact_hash: str
+    lean_artifact_hash: str | None = None
+    card_artifact_hash: str | None = None
+
+
+class _Manifest(BaseModel):
+    dataset_version: str
+    scenario_count: int
+    scenarios: list[_Artifacts]
+
+
+class _RosterEntry(BaseModel):
+    scenario_id: str
+    memory_split: str = "held_out"
+
+
+class _Roster(BaseModel):
+    dataset_version: str
+    scenarios: list[_RosterEntry] = Field(min_length=1)
+
+
+class _Label(BaseModel):
+    scenario_id: str
+    resolution_regime: str = "UNKNOWN"
+    leakage_group_id: str | None = None
+
+
+class _Witness(BaseModel):
+    scenario_id: str
+    maneuvers: tuple[Maneuver, ...]
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob("*/corpus.json"))
+
+
+def open_corpus(data: str) -> Corpus:
+    """A shipped corpus by name, or a folder in either layout."""
+    folder = SHIPPED / data if data in shipped_names() else Path(data).expanduser()
+    if (folder / "corpus.json").is_file():
+        return _read_own(folder)
+    if (folder / "manifest.json").is_file():
+        return _read_published(folder)
+    if not folder.is_dir():
+        raise InputError(f"{data}: no such corpus folder or shipped corpus. {suggest(data, shipped_names())}")
+    inner = [str(path.parent) for name in ("corpus.json", "manifest.json") for path in folder.glob(f"*/{name}")]
+    cure = f"Name one of: {', '.join(sorted(inner))}." if inner else "Name one corpus folder."
+    raise InputError(f"{data}: holds neither corpus.json nor RestoreBench's manifest.json. {cure}")
+
+
+def write_corpus(corpus: Corpus, provenance: dict[str, Any], recipes: Sequence[dict[str, Any]]) -> None:
+    """Stores scenarios that share one network. `corpus.json` goes last, so that its presence means done."""
+    scenarios = list(corpus.scenarios.values())
+    network, private = scenarios[0].grid.network, corpus.folder / "private"
+    private.mkdir(parents=True, exist_ok=True)
+    write_whole(corpus.folder / "network.json", network.text)
+    labels = [
+        {
+            "scenario_id": each.id,
+            "resolution_regime": each.difficulty,
+            "leakage_group_id": each.leakage_group,
+            "recipe": recipe,
+        }
+        for each, recipe in zip(scenarios, recipes, strict=True)
+    ]
+    write_whole(private / "labels.json", _a_line_each(labels))
+    witnesses = [{"scenario_id": s.id, "maneuvers": [move.published() for move in s.witness]} for s in scenarios]
+    write_whole(private / "witnesses.json", _a_line_each(witnesses))
+    head = {
+        "format_version": FORMAT_VERSION,
+        "name": corpus.name,
+        "grid": corpus.grid_name,
+        "goal": corpus.goal,
+    }
+    head |= {"network_sha256": network.sha256, "generated": provenance}
+    rows = [{"scenario_id": each.id, "changes": _by_quantity(each.grid.changes)} for each in scenarios]
+    write_whole(corpus.folder / "corpus.json", f'{json.dumps(head)[:-1]}, "scenarios": {_a_line_each(rows)}}}\n')
+
+
+def _read_own(folder: Path) -> Corpus:
+    stored = read_json(folder / "corpus.json", _OwnCorpus)
+    _require_unique([each.scenario_id for each in stored.scenarios], folder / "corpus.json")
+    base = GridState(_read_network(folder / "network.json", stored.network_sha256))
+    grids = {
+        each.scenario_id: base.changed(
+            Change(quantity, index, value)
+            for quantity, values in each.changes.items()
+            for index, value in values.items()
+        )
+        for each in stored.scenarios
+    }
+    return Corpus(stored.name, stored.grid, folder, stored.goal, _with_private(folder, grids, {}))
+
+
+def _read_published(folder: Path) -> Corpus:
+    manifest_path, roster_path = folder / "manifest.json", folder / "evaluation_manifest.json"
+    manifest, roster = read_json(manifest_path, _Manifest), read_json(roster_path, _Roster)
+    for path, entries in ((manifest_path, manifest.scenarios), (roster_path, roster.scenarios)):
+        _require_unique([entry.scenario_id for entry in entries], path)
+    artifacts = {each.scenario_id: each for each in manifest.scenarios}
+    cure = "Fetch the corpus again."
+    if manifest.scenario_count != len(artifacts):
+        raise InputError(f"{manifest_path}: scenario_count is not {len(artifacts)}, the number listed. {cure}")
+    if roster.dataset_version != manifest.dataset_version:
+        raise InputError(f"{roster_path}: dataset_version is not that of manifest.json. {cure}")
+    grids = {}
+    for entry in roster.scenarios:
+        name = entry.scenario_id
+        if not (hashes := artifacts.get(name)):
+            raise InputError(f"{roster_path}: scenario {name!r} is not in manifest.json. {cure}")
+        grids[name] = GridState(_read_network(folder / "full" / f"{name}.json", hashes.full_artifact_hash))
+        unused = {f"lean/{name}.json": hashes.lean_artifact_hash, f"llm/{name}.md": hashes.card_artifact_hash}
+        for relative, sha256 in unused.items():
+            if sha256 and (folder / relative).is_file():
+                _read_checked(folder / relative, sha256)
+    scenarios = _with_private(folder, grids, {entry.scenario_id: entry.memory_split for entry in roster.scenarios})
+    name = manifest.dataset_version
+    return Corpus(name, name.split("-")[0], folder, "restorebench", scenarios)
+
+
+def _with_private(folder: Path, grids: dict[str, GridState], splits: dict[str, str]) -> dict[str, Scenario]:
+    """Only the oracle, `verify` and breakdowns need `private/`, so a corpus may be handed out without it."""
+    labels, witnesses = {}, {}
+    if (folder / "private").is_dir():
+        labels = {each.scenario_id: each for each in read_json(folder / "private/labels.json", list[_Label])}
+        witnesses = {
+            each.scenario_id: each.maneuvers for each in read_json(folder / "private/witnesses.json", list[_Witness])
+        }
+    scenarios = {}
+    for name, grid in grids.items():
+        label = labels.get(name) or _Label(scenario_id=name)
+        witness, split = witnesses.get(name, ()), splits.get(name, "held_out")
+        scenarios[name] = Scenario(name, grid, witness, label.resolution_regime, label.leakage_group_id, split)
+    return scenarios
+
+
+def _read_network(path: Path, sha256: str) -> Network:
+    return Network.from_text(decode(_read_checked(path, sha256), path).replace("\r\n", "\n"), str(path))
+
+
+def _read_checked(path: Path, sha256: str) -> bytes:
+    content = read_bytes(path)
+    # Git for Windows rewrites line ends on checkout, which changes no value in the file.
+    if sha256 not in (hashlib.sha256(form).hexdigest() for form in (content, content.replace(b"\r\n", b"\n"))):
+        raise InputError(f"{path}: its SHA-256 is not the one that the corpus lists. Restore the original file.")
+    return content
+
+
+def _require_unique(ids: list[str], path: Path) -> None:
+    if repeated := [name for name, count in Counter(ids).items() if count > 1]:
+        raise InputError(f"{path}: scenario {repeated[0]!r} is listed twice. Remove one.")
+
+
+def _by_quantity(changes: Sequence[Change]) -> dict[str, dict[int, float]]:
+    grouped: dict[str, dict[int, float]] = {}
+    for quantity, index, value in changes:
+        grouped.setdefault(quantity, {})[index] = value
+    return grouped
+
+
+def _a_line_each(rows: Sequence[object]) -> str:
+    return "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n"

@@ -1,0 +1,93 @@
+"""The public state of a restoration episode: what prompts and tools may know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from gridwright.grid import solvers
+from gridwright.grid.inventory import Inventory
+from gridwright.grid.state import Change, GridState
+from gridwright.tasks.protocol import Candidate, Check, Compute
+from gridwright.tasks.restore import options
+from gridwright.tasks.restore.assessment import Assessment, Goal, judged, screened
+from gridwright.tasks.restore.maneuvers import IllegalManeuverError, Maneuver, legal_changes, resolve
+from gridwright.tasks.restore.options import Option
+
+
+@dataclass(frozen=True)
+class RestoreState:
+    """One state of the grid. It never changes: `after` gives a scratch copy with a maneuver made."""
+
+    grid: GridState
+    inventory: Inventory
+    assessment: Assessment
+    goal: Goal
+    compute: Compute = field(repr=False, compare=False)
+
+    @classmethod
+    async def start(cls, grid: GridState, goal: Goal, compute: Compute) -> "RestoreState":
+        return cls(grid, await compute(solvers.inventory_of, grid), await compute(screened, grid), goal, compute)
+
+    @cached_property
+    def legal_maneuvers(self) -> list[Maneuver]:
+        return [Maneuver.of(change) for change in self._legal_changes]
+
+    def why_illegal(self, maneuver: Maneuver) -> str | None:
+        try:
+            resolve(maneuver, self.inventory, self.assessment.saturated_gens)
+        except IllegalManeuverError as error:
+            return str(error)
+        return None
+
+    async def after(self, maneuver: Maneuver, *, by_judge: bool = False) -> "RestoreState":
+        """The state after a legal maneuver, as the screen sees it unless the judge is asked."""
+        change = resolve(maneuver, self.inventory, self.assessment.saturated_gens)
+        grid = self.grid.changed([change])
+        assessment = await (self.compute(judged, grid, self.goal) if by_judge else self.compute(screened, grid))
+        return replace(self, grid=grid, inventory=self.inventory.changed(change), assessment=assessment)
+
+    def summary(self) -> dict[str, Any]:
+        """The assessment as JSON, rounded for reading."""
+        now = self.assessment
+        return {
+            "converged": now.flow is not None,
+            "reaches_goal": now.meets(self.goal),
+            "shortfalls": [str(shortfall) for shortfall in now.shortfalls(self.goal)],
+            "min_vm_pu": rounded(now.min_vm_pu),
+            "loadability": rounded(now.diagnosis.loadability),
+            "overstress": rounded(now.overstress),
+            "weak_buses_vm_pu": {str(bus): round(vm, 3) for bus, vm in now.diagnosis.weak_buses.items()},
+            "gens_at_q_limit": list(now.saturated_gens),
+        }
+
+    async def check(self, proposal: Maneuver) -> Check:
+        if reason := self.why_illegal(proposal):
+            return Check(valid=False, reason=reason)
+        moved = await self.after(proposal)
+        gain = moved.assessment.diagnosis.loadability - self.assessment.diagnosis.loadability
+        report = moved.summary() | {"loadability_gain": rounded(gain)}
+        return Check(valid=True, fails=moved.assessment.flow is None, report=report)
+
+    async def weigh(self, maneuvers: Sequence[Maneuver] | None = None, n_exact: int = 1) -> list[Option]:
+        """The given legal maneuvers, or all, best first. At least the first `n_exact` by sensitivity are solved."""
+        changes = self._legal_changes if maneuvers is None else tuple(each.change for each in maneuvers)
+        return await self.compute(options.weigh, self.grid, changes, self.goal, n_exact)
+
+    async def sensitivities(self) -> dict[Maneuver, float]:
+        """The first-order gain in loadability from each legal maneuver."""
+        gains = await self.compute(options.estimate, self.grid, self._legal_changes)
+        return dict(zip(self.legal_maneuvers, gains, strict=True))
+
+    async def candidates(self, *, scored: bool = True) -> list[Candidate]:
+        if not scored:
+            return [Candidate(maneuver, None) for maneuver in self.legal_maneuvers]
+        return [Candidate(Maneuver.of(option.change), option.score) for option in await self.weigh()]
+
+    @cached_property
+    def _legal_changes(self) -> tuple[Change, ...]:
+        return tuple(legal_changes(self.inventory, self.assessment.saturated_gens))
+
+
+def rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 5)

@@ -1,0 +1,126 @@
+"""The restoration task: ten slots in which to bring a diverging grid back to a goal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from gridwright.errors import InputError
+from gridwright.files import Settings, describe, digest, validated
+from gridwright.grid.network_file import solver_options_in
+from gridwright.tasks.protocol import INVALID_ACTION, Case, Compute, Verdict
+from gridwright.tasks.replies import json_values
+from gridwright.tasks.restore.assessment import SLOTS, Goal, solver_stamp
+from gridwright.tasks.restore.corpus import Corpus
+from gridwright.tasks.restore.corpus_files import open_corpus
+from gridwright.tasks.restore.maneuvers import ACTIONS_VERSION, Maneuver, unwrapped
+from gridwright.tasks.restore.state import RestoreState
+
+Cause = Literal["REACTIVE_DEFICIT", "CORRIDOR_OVERSTRESS", "BAD_SETPOINTS", "QLIM_INSTABILITY", "WEAK_SLACK"]
+_PLAN = TypeAdapter(list[Maneuver])
+
+
+class Options(Settings):
+    goal: Goal | None = None
+
+
+class RestoreAttempt:
+    def __init__(self, state: RestoreState) -> None:
+        self.state = state
+        self._n_maneuvers = 0
+
+    async def submit(self, proposal: Maneuver) -> Verdict:
+        if reason := self.state.why_illegal(proposal):
+            return Verdict(INVALID_ACTION, detail=reason)
+        before = self.state.assessment
+        self.state = await self.state.after(proposal, by_judge=True)
+        self._n_maneuvers += 1
+        now, goal = self.state.assessment, self.state.goal
+        success = now.meets(goal)
+        return Verdict(
+            outcome="APPLIED_CONVERGED" if success else "SOLVED_INFEASIBLE" if now.flow else "STILL_DIVERGED",
+            success=success,
+            applied=True,
+            detail="; ".join(str(shortfall) for shortfall in now.shortfalls(goal)),
+            measures={
+                "loadability_before": before.diagnosis.loadability,
+                "loadability": now.diagnosis.loadability,
+                "overstress_before": before.overstress,
+                "overstress": now.overstress,
+                "min_vm_pu": now.min_vm_pu,
+                "iterations": now.flow.iterations if now.flow else None,
+                "tolerance_used": now.flow.tolerance_mva if now.flow else None,
+            },
+        )
+
+    async def conclude(self) -> dict[str, Any]:
+        final, judged = self.state.assessment, self._n_maneuvers > 0
+        return {
+            "goal": self.state.goal,
+            "converged": final.flow is not None,
+            "stable": judged and final.stable,
+            "secure": judged and final.secure,
+            "min_vm_pu": final.min_vm_pu,
+            "n_maneuvers": self._n_maneuvers,
+            "quality": final.quality(),
+        }
+
+
+class RestoreTask:
+    name = "restore"
+    slots = SLOTS
+    proposal_type: type[BaseModel] = Maneuver
+    answer_fields: Mapping[str, Any] = {"diagnosed_cause": (Cause | None, Field(None))}
+    offers_candidates = True
+
+    def __init__(self, corpus: Corpus, goal: Goal | None = None) -> None:
+        self.corpus = corpus
+        self.goal = goal or corpus.goal
+        self.data_name = corpus.name
+        self.options: Mapping[str, Any] = {"goal": self.goal}
+        self.cases: Sequence[Case] = [
+            Case(
+                id=scenario.id,
+                digest=digest([scenario.grid.network.sha256, scenario.grid.changes]),
+                tags={"grid": corpus.grid_name, "difficulty": scenario.difficulty},
+            )
+            for scenario in corpus.scenarios.values()
+        ]
+        self.stamps: Mapping[str, str] = {
+            "data": f"{corpus.name} {digest([case[:2] for case in self.cases])}",
+            "solver": solver_stamp(),
+            "actions": ACTIONS_VERSION,
+        }
+        networks = {scenario.grid.network for scenario in corpus.scenarios.values()}
+        self.notices: Sequence[str] = sorted(
+            f"{network.source}: its user_pf_options ({', '.join(names)}) are cleared, as the solver is locked."
+            for network in networks
+            if (names := solver_options_in(network))
+        )
+
+    def parse(self, text: str) -> list[Maneuver]:
+        for value in json_values(text):
+            plan = value.get("maneuvers", [value]) if isinstance(value, dict) else value
+            if isinstance(plan, list) and any(_looks_like_maneuver(entry) for entry in plan):
+                try:
+                    return _PLAN.validate_python([unwrapped(entry) for entry in plan[:SLOTS]])
+                except ValidationError as error:
+                    raise ValueError(f"maneuvers.{describe(error)}") from error
+        raise ValueError("no JSON object with a list of maneuvers was found")
+
+    async def begin(self, case_id: str, compute: Compute) -> RestoreAttempt:
+        return RestoreAttempt(await RestoreState.start(self.corpus.scenarios[case_id].grid, self.goal, compute))
+
+    def reference(self, case_id: str) -> Sequence[Maneuver]:
+        if not (witness := self.corpus.scenarios[case_id].witness):
+            raise InputError(f"{self.corpus.folder}: private/witnesses.json has no witness for {case_id}.")
+        return witness
+
+
+def load(data: str | None, options: Mapping[str, Any]) -> RestoreTask:
+    goal = validated(options, Options, "options").goal
+    return RestoreTask(open_corpus(data or "ieee118"), goal)
+
+
+def _looks_like_maneuver(entry: Any) -> bool:
+    return isinstance(entry := unwrapped(entry), dict) and "type" in entry
