@@ -1,0 +1,1 @@
+"""One episode: models, the tool loop, budgets, spans and the verdict node. It knows no task."""

@@ -1,0 +1,48 @@
+"""The public face of a running episode."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast
+
+from gridwright.episode.records import Step
+from gridwright.episode.referee import Referee
+from gridwright.tasks.protocol import Candidate, Check, State
+
+StateT = TypeVar("StateT", bound=State)
+
+
+@dataclass(eq=False, repr=False)
+class Board(Generic[StateT]):
+    """What a tool set is given. Nothing here submits a proposal or shows a label."""
+
+    _referee: Referee
+
+    @property
+    def state(self) -> StateT:
+        """The task's state now. Read it inside a tool, as it moves on with each applied step."""
+        return cast(StateT, self._referee.attempt.state)
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        return [step.model_copy(deep=True) for step in self._referee.steps]
+
+    @property
+    def slots_left(self) -> int:
+        return self._referee.slots_left
+
+    def rule_out(self, proposal: Any, reason: str) -> None:
+        """Makes a proposal invalid until the state changes, and tells the roles why."""
+        self._referee.rule_out(proposal, reason)
+
+    def why_ruled_out(self, proposal: Any) -> str | None:
+        return self._referee.why_ruled_out(proposal)
+
+    async def check(self, proposal: Any) -> Check:
+        """The task's label-free check. It costs no slot."""
+        if reason := self.why_ruled_out(proposal):
+            return Check(valid=False, reason=reason)
+        return await self.state.check(proposal)
+
+    async def candidates(self, *, scored: bool = True) -> list[Candidate]:
+        """The legal proposals that are not ruled out, best first if scored."""
+        return [each for each in await self.state.candidates(scored=scored) if not self.why_ruled_out(each.proposal)]

@@ -1,0 +1,118 @@
+"""What a graph's nodes work with: the Episode, and the verdict node that the engine owns."""
+
+import random
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from langgraph.runtime import Runtime
+
+from gridwright.episode import conventions as keys
+from gridwright.episode.board import Board
+from gridwright.episode.budget import EpisodeEnded, Meter
+from gridwright.episode.conversation import Conversation
+from gridwright.episode.lineup import Lineup
+from gridwright.episode.models import Caller
+from gridwright.episode.parts import GraphState, Submission
+from gridwright.episode.records import Turn
+from gridwright.episode.toolbox import Toolbox
+from gridwright.episode.tracing import Tracing
+from gridwright.episode.transcript import Transcript
+from gridwright.files import to_json
+
+
+@dataclass(eq=False, repr=False)
+class Episode(Board[Any]):
+    """A graph's runtime context: the board, and the means to ask a role."""
+
+    rng: random.Random  # seeded by the campaign, the case and the repeat
+    _lineup: Lineup
+    _case_id: str
+    _meter: Meter
+    _caller: Caller
+    _traces: Tracing
+    _turns: list[Turn]
+
+    def __post_init__(self) -> None:
+        self._first_state = self.state
+
+    @property
+    def done(self) -> bool:
+        """The task is solved, or the slots are spent."""
+        return self._referee.done
+
+    async def ask(self, role: str, **variables: Any) -> Submission:
+        """Has a role take a turn in a new conversation. `variables` go to its template."""
+        if self.done:
+            raise EpisodeEnded("BUDGET_EXHAUSTED", "")
+        lineup = self._lineup
+        if role not in lineup.seats or lineup.prompts is None:
+            raise LookupError(f"graph {lineup.graph_name} asks role {role!r}, which is not among its roles")
+        seat = lineup.seats[role]
+        toolbox = self._toolbox if seat.role.holds_tools and lineup.tool_sets else None
+        turn = Turn(role=role, slot=len(self._referee.steps) + 1, tools_held=toolbox.names if toolbox else [])
+        self._turns.append(turn)
+        public = {
+            "brief": lineup.prompts.brief(self._case_id, self._first_state),
+            "state": self.state,
+            "steps": self._referee.steps,
+            "ruled_out": list(self._referee.ruled_out.values()),
+            "slots": lineup.task.slots,
+            "slots_left": self.slots_left,
+            "tools": turn.tools_held,
+            "tool_calls": lineup.limits.tool_calls,
+            "answer_tool": seat.role.answer_tool,
+        }
+        transcript = Transcript(*lineup.prompts.messages(role, public | variables))
+        attributes = {keys.AGENT: role, keys.PROVIDER: seat.model.model.provider, keys.SLOT: turn.slot}
+        with self._traces.span("invoke_agent", role, attributes):
+            submission = await Conversation(
+                seat,
+                lineup.task,
+                transcript,
+                turn,
+                toolbox,
+                lineup.prompts,
+                self._caller,
+                self._meter,
+                self._traces,
+            ).run()
+        turn.answer = submission.answer and submission.answer.model_dump(mode="json", exclude={"proposal"})
+        turn.proposals = [proposal.model_dump(mode="json") for proposal in submission.proposals]
+        return submission
+
+    @cached_property
+    def _toolbox(self) -> Toolbox:
+        return Toolbox(self._lineup.tool_sets, Board(self._referee))
+
+
+async def submit(episode: Episode, submission: Submission) -> None:
+    """Applies the proposals in order, until success or the budget's end."""
+    referee = episode._referee
+    for proposal in submission.proposals or [None]:
+        if referee.done:
+            return
+        with episode._traces.span("verdict", referee.task.name, {keys.SLOT: len(referee.steps) + 1}) as span:
+            if proposal is None:
+                step = referee.forfeit(submission.problem or "no proposal was made", submission.role)
+            else:
+                step = await referee.submit(proposal, submission.role)
+            span.set_attribute(keys.PROPOSAL, to_json(step.proposal))
+            evaluation: dict[str, Any] = {
+                keys.EVALUATION_NAME: referee.task.name,
+                keys.EVALUATION_VALUE: float(referee.success),
+                keys.EVALUATION_LABEL: step.outcome,
+                keys.EVALUATION_EXPLANATION: step.detail,
+            }
+            span.add_event(keys.EVALUATION_EVENT, evaluation)
+
+
+async def verdict(state: GraphState, runtime: Runtime[Episode]) -> GraphState:
+    """The verdict node. It takes `submission` from the state; the outcome goes to the task's record alone."""
+    await submit(runtime.context, state.get("submission") or Submission())
+    return {"submission": None}
+
+
+async def is_done(state: GraphState, runtime: Runtime[Episode]) -> bool:
+    """The condition for the edges that leave the verdict node."""
+    return runtime.context.done

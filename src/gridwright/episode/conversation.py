@@ -1,0 +1,177 @@
+"""The tool loop: one role's turn, from its prompt to a typed answer. Every slip is answered and counted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import ToolException
+from pydantic import BaseModel, ValidationError
+
+from gridwright.episode import conventions as keys
+from gridwright.episode.budget import EpisodeEnded, Meter
+from gridwright.episode.lineup import Prompts, Seat
+from gridwright.episode.models import Caller, finish_reason, is_truncated
+from gridwright.episode.parts import Proposing, Submission
+from gridwright.episode.records import Fault, FaultKind, ToolUse, Turn
+from gridwright.episode.toolbox import Toolbox
+from gridwright.episode.tracing import Tracing
+from gridwright.episode.transcript import Transcript
+from gridwright.files import describe, to_json
+from gridwright.tasks.protocol import Task
+from gridwright.tasks.replies import json_values
+
+MAX_TRUNCATIONS = 2  # the first is answered; a model that cannot fit its reply twice has failed
+
+
+class _Slip(Exception):
+    def __init__(self, kind: FaultKind, detail: str) -> None:
+        self.fault = Fault(kind=kind, detail=detail)
+
+
+@dataclass
+class Conversation:
+    seat: Seat
+    task: Task
+    transcript: Transcript
+    turn: Turn
+    toolbox: Toolbox | None
+    prompts: Prompts
+    caller: Caller
+    meter: Meter
+    traces: Tracing
+    _calls_used: int = 0
+
+    async def run(self) -> Submission:
+        reprompts_left = self.seat.role.reprompts
+        while True:
+            reply = await self.caller.call(self.seat.name, self.seat.model, self.transcript)
+            self.turn.n_model_calls += 1
+            if reply.text or _calls_in(reply):  # providers refuse an empty message in the history
+                self.transcript.add(reply)
+            result = await self._respond(reply)
+            if isinstance(result, Submission):
+                return result
+            if result is not None:
+                if reprompts_left == 0:
+                    return Submission(role=self.seat.name, problem=result.detail)
+                reprompts_left -= 1
+
+    async def _respond(self, reply: AIMessage) -> Submission | Fault | None:
+        """The answer; or the fault that uses up a reprompt; or None, to go on with the tools."""
+        calls = _calls_in(reply)
+        try:
+            if is_truncated(reply):
+                raise _Slip("truncated", f"the reply was cut off at the output limit ({finish_reason(reply)})")
+            if not calls:
+                return self._answer_from_text(reply.text)
+        except _Slip as slip:
+            notice = self._count(slip.fault)
+            for call in calls:
+                self.transcript.add(ToolMessage(notice, tool_call_id=call["id"], status="error"))
+            if not calls:
+                self.transcript.add(HumanMessage(notice))
+            return slip.fault
+
+        # In order and one at a time, with one result for each id, or the next request would be refused.
+        must_answer, unusable = self._calls_left <= 0, None
+        for call in calls:
+            try:
+                if call["name"] == self.seat.role.answer_tool and self.seat.answer_type:
+                    return self._answer_from_call(self.seat.answer_type, call["args"])
+                result = ToolMessage(await self._use_tool(call), tool_call_id=call["id"])
+            except _Slip as slip:
+                result = ToolMessage(self._count(slip.fault), tool_call_id=call["id"], status="error")
+                if slip.fault.kind == "bad_answer" or must_answer:
+                    unusable = slip.fault
+            self.transcript.add(result)
+        if self.toolbox and self._calls_left <= 0 and not must_answer:
+            self.transcript.add(HumanMessage(self._notice("last_tool_call", "")))
+        return unusable
+
+    @property
+    def _calls_left(self) -> int:
+        return (self.meter.limits.tool_calls if self.toolbox else 0) - self._calls_used
+
+    async def _use_tool(self, call: dict[str, Any]) -> str:
+        name, arguments = str(call["name"]), call["args"]
+        use = ToolUse(name=name, arguments=arguments if isinstance(arguments, dict) else {}, ok=False)
+        self.turn.tool_uses.append(use)
+        self._calls_used += 1
+        attributes = {
+            keys.TOOL_NAME: name,
+            keys.TOOL_CALL_ID: call["id"],
+            keys.TOOL_ARGUMENTS: to_json(arguments),
+        }
+        with self.traces.span("execute_tool", name, attributes) as span:
+            try:
+                result = await self._checked_run(name, arguments)
+            except _Slip as slip:
+                span.set_attributes({keys.ERROR_TYPE: slip.fault.kind, keys.TOOL_RESULT: slip.fault.detail})
+                refused = slip
+            else:
+                span.set_attribute(keys.TOOL_RESULT, result)
+                use.ok = True
+                return result
+        raise refused
+
+    async def _checked_run(self, name: str, arguments: Any) -> str:
+        if self.toolbox and self._calls_left < 0:
+            raise _Slip("tool_limit", f"all {self.meter.limits.tool_calls} tool calls of this turn are used")
+        if not self.toolbox or name not in self.toolbox.names:
+            raise _Slip("unknown_tool", f"there is no tool named {name!r}")
+        if not isinstance(arguments, dict):
+            raise _Slip("bad_arguments", "the arguments are not a JSON object")
+        try:
+            self.toolbox.validate(name, arguments)
+            return await self.toolbox.run(name, arguments)
+        except ValidationError as error:
+            raise _Slip("bad_arguments", describe(error)) from error
+        except ToolException as error:
+            raise _Slip("bad_arguments", str(error)) from error
+
+    def _answer_from_call(self, answer_type: type[BaseModel], arguments: Any) -> Submission:
+        if not isinstance(arguments, dict):
+            raise _Slip("bad_answer", "the arguments are not a JSON object")
+        try:
+            answer = answer_type.model_validate(arguments)
+        except ValidationError as error:
+            raise _Slip("bad_answer", describe(error)) from error
+        return Submission([answer.proposal] if isinstance(answer, Proposing) else [], self.seat.name, answer)
+
+    def _answer_from_text(self, text: str) -> Submission:
+        answer_type = self.seat.answer_type
+        if answer_type is None:
+            try:
+                return Submission(self.task.parse(text), self.seat.name)
+            except ValueError as error:
+                raise _Slip("bad_answer", str(error)) from error
+        # No provider can be made to call a tool in every mode, so a clear answer in prose counts.
+        for value in json_values(text)[:1]:
+            try:
+                return self._answer_from_call(answer_type, value)
+            except _Slip:
+                pass
+        try:
+            if issubclass(answer_type, Proposing):
+                (proposal,) = self.task.parse(text)
+                return Submission([proposal], self.seat.name, answer_type(proposal=proposal))
+        except ValueError:
+            pass
+        raise _Slip("text_only", f"the reply had no call to {self.seat.role.answer_tool}")
+
+    def _count(self, fault: Fault) -> str:
+        """Records a fault, and gives what the model is told of it."""
+        self.turn.faults.append(fault)
+        self.meter.truncations += fault.kind == "truncated"
+        if self.meter.truncations >= MAX_TRUNCATIONS:
+            raise EpisodeEnded("LLM_FAILURE", f"{MAX_TRUNCATIONS} replies were cut off at the output limit")
+        return self._notice(fault.kind, fault.detail)
+
+    def _notice(self, name: str, detail: str) -> str:
+        answer_tool = self.seat.role.answer_tool if self.seat.answer_type else None
+        return self.prompts.notice(name, detail=detail, answer_tool=answer_tool, tools=self.turn.tools_held)
+
+
+def _calls_in(reply: AIMessage) -> list[dict[str, Any]]:
+    """With those whose arguments did not parse, which LangChain keeps apart."""
+    return [dict(call) for call in (*reply.tool_calls, *reply.invalid_tool_calls)]

@@ -1,0 +1,71 @@
+"""Keeps an episode's slot budget and its steps. Graphs, `score` and `verify` all submit through here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from gridwright.episode.records import Step
+from gridwright.files import describe
+from gridwright.tasks.protocol import INVALID_ACTION, MALFORMED_OUTPUT, Attempt, Task, Verdict
+
+
+class Referee:
+    def __init__(self, task: Task, attempt: Attempt) -> None:
+        self.task, self.attempt = task, attempt
+        self.steps: list[Step] = []
+        self.success = False
+        self._ruled_out: dict[str, tuple[Any, str]] = {}
+
+    @property
+    def slots_left(self) -> int:
+        return self.task.slots - len(self.steps)
+
+    @property
+    def done(self) -> bool:
+        return self.success or self.slots_left <= 0
+
+    @property
+    def ruled_out(self) -> Mapping[str, tuple[Any, str]]:
+        """What has failed on the present state, with the reason, by the proposal's JSON."""
+        return self._ruled_out
+
+    def rule_out(self, proposal: Any, reason: str) -> None:
+        self._ruled_out.setdefault(proposal.model_dump_json(), (proposal, reason))
+
+    def why_ruled_out(self, proposal: Any) -> str | None:
+        failed = self._ruled_out.get(proposal.model_dump_json()) if self._ruled_out else None
+        return f"it has already failed on this state: {failed[1]}" if failed else None
+
+    async def submit(self, raw: Any, role: str | None = None) -> Step:
+        """Spends one slot on a proposal, or on what should have been one."""
+        try:
+            proposal = self.task.proposal_type.model_validate(raw)
+        except ValidationError as error:
+            return self.forfeit(describe(error), role)
+        if reason := self.why_ruled_out(proposal):
+            return self._record(proposal, Verdict(INVALID_ACTION, detail=reason), role, ruled_out=True)
+        verdict = await self.attempt.submit(proposal)
+        if verdict.applied:
+            self._ruled_out.clear()
+        elif not verdict.success:
+            self.rule_out(proposal, verdict.detail or verdict.outcome)
+        return self._record(proposal, verdict, role)
+
+    def forfeit(self, problem: str, role: str | None = None) -> Step:
+        return self._record(None, Verdict(MALFORMED_OUTPUT, detail=problem), role)
+
+    def _record(self, proposal: Any, verdict: Verdict, role: str | None, *, ruled_out: bool = False) -> Step:
+        self.success = verdict.success
+        step = Step(
+            slot=len(self.steps) + 1,
+            role=role,
+            proposal=None if proposal is None else proposal.model_dump(mode="json"),
+            outcome=verdict.outcome,
+            applied=verdict.applied,
+            ruled_out=ruled_out,
+            detail=verdict.detail,
+            measures=dict(verdict.measures),
+        )
+        self.steps.append(step)
+        return step

@@ -1,0 +1,88 @@
+"""Runs one episode and says how it went."""
+
+import random
+import traceback
+from collections.abc import Callable
+
+from langgraph.errors import GraphRecursionError
+from langsmith import tracing_context
+
+from gridwright.episode import conventions as keys
+from gridwright.episode.budget import EpisodeEnded, Meter, TimedCompute
+from gridwright.episode.context import Episode, submit
+from gridwright.episode.lineup import Lineup
+from gridwright.episode.models import Caller, Journal, ProviderError
+from gridwright.episode.parts import Submission
+from gridwright.episode.records import Outcome, Span, Status, Turn
+from gridwright.episode.referee import Referee
+from gridwright.episode.tracing import Tracing
+
+_NODE_VISITS_PER_SLOT = 8  # only a backstop: the slots and the clock are what end an episode
+
+
+async def run_episode(
+    lineup: Lineup,
+    case_id: str,
+    repeat: int,
+    journal: Journal,
+    timed_compute: TimedCompute,
+    traces: Tracing,
+    on_spend: Callable[[float | None], None],
+) -> tuple[Outcome, list[Span]]:
+    """Raises ProviderError if a model cannot be reached. Any other trouble becomes the episode's status."""
+    meter, turns, spans = Meter(lineup.limits), list[Turn](), list[Span]()
+
+    referee, result = None, {}
+    with traces.episode(lineup.graph_name, {keys.CASE: case_id}, spans) as root:
+        try:
+            referee = Referee(lineup.task, await lineup.task.begin(case_id, meter.charging(timed_compute)))
+            meter.clock_s = 0.0  # loading the case is not the agent's time
+            caller = Caller(meter, journal, traces, on_spend)
+            rng = random.Random(f"{lineup.seed} {case_id} {repeat}")
+            episode = Episode(referee, rng, lineup, case_id, meter, caller, traces, turns)
+            status, ending = await _play(lineup, case_id, episode)
+            if referee.success:
+                status, ending = "SUCCESS", ""
+            clock_s, result = meter.clock_s, dict(await referee.attempt.conclude())
+        except ProviderError:
+            raise
+        except Exception as error:
+            status, ending, clock_s = (
+                "HARNESS_ERROR",
+                "".join(traceback.format_exception(error)),
+                meter.clock_s,
+            )
+            root.set_attribute(keys.ERROR_TYPE, type(error).__name__)
+        root.set_attribute(keys.STATUS, status)
+    outcome = Outcome(
+        status=status,
+        success=status == "SUCCESS",
+        ending=ending,
+        steps=referee.steps if referee else [],
+        turns=turns,
+        n_model_calls=sum(turn.n_model_calls for turn in turns),
+        n_tool_calls=sum(len(turn.tool_uses) for turn in turns),
+        n_faults=sum(len(turn.faults) for turn in turns),
+        tokens=meter.tokens,
+        cost_usd=meter.cost_usd,
+        clock_s=clock_s,
+        result=result,
+    )
+    return outcome, spans
+
+
+async def _play(lineup: Lineup, case_id: str, episode: Episode) -> tuple[Status, str]:
+    """The status that the episode has unless the task's record shows a success."""
+    try:
+        if lineup.graph is None:
+            await submit(episode, Submission(lineup.task.reference(case_id), "oracle"))
+        else:
+            limit = lineup.task.slots * len(lineup.graph.nodes) * _NODE_VISITS_PER_SLOT
+            with tracing_context(enabled=False):  # a LangSmith variable must not send grids off the machine
+                await lineup.graph.ainvoke({}, {"recursion_limit": limit}, context=episode)
+    except EpisodeEnded as ended:
+        return ended.status, str(ended)
+    except GraphRecursionError:
+        if not episode.done:
+            return "LIMIT_REACHED", "the graph kept looping without spending its slots"
+    return "BUDGET_EXHAUSTED", ""

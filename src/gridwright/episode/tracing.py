@@ -1,0 +1,85 @@
+"""Makes OpenTelemetry spans, and collects each episode's for the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.trace import Span as LiveSpan
+from opentelemetry.trace import SpanKind
+
+from gridwright.episode.conventions import ERROR_TYPE, OPERATION, WORKFLOW
+from gridwright.episode.records import Span
+
+
+class _Collector(SpanProcessor):
+    """Hands each span to its episode as it ends. A batching processor would drop spans under load."""
+
+    def __init__(self) -> None:
+        self.by_trace: dict[int, list[Span]] = {}
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if span.context and (collected := self.by_trace.get(span.context.trace_id)) is not None:
+            collected.append(
+                Span.model_construct(
+                    span_id=f"{span.context.span_id:016x}",
+                    parent_id=f"{span.parent.span_id:016x}" if span.parent else None,
+                    trace_id=f"{span.context.trace_id:032x}",
+                    name=span.name,
+                    kind=span.kind.name,
+                    start_ns=span.start_time or 0,
+                    end_ns=span.end_time or 0,
+                    error=span.status.description,
+                    attributes=dict(span.attributes or {}),
+                    events=[
+                        {
+                            "name": event.name,
+                            "time_ns": event.timestamp,
+                            "attributes": dict(event.attributes or {}),
+                        }
+                        for event in span.events
+                    ],
+                )
+            )
+
+
+class Tracing:
+    """A run's own tracer. It leaves the process's global provider alone."""
+
+    def __init__(self) -> None:
+        # Set outright, so that OTEL variables meant for an exporter cannot thin or cut the stored trace.
+        whole = SpanLimits(max_attribute_length=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET)
+        resource = Resource.create({"service.name": "gridwright"})
+        provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, span_limits=whole)
+        self._collector = _Collector()
+        provider.add_span_processor(self._collector)
+        self._tracer = provider.get_tracer("gridwright")
+
+    @contextmanager
+    def episode(self, graph: str, attributes: dict[str, Any], spans: list[Span]) -> Iterator[LiveSpan]:
+        """A root span. Once it ends, `spans` holds its whole trace."""
+        attributes = {OPERATION: "invoke_workflow", WORKFLOW: graph, **attributes}
+        trace_id = 0
+        try:
+            with self._tracer.start_as_current_span(
+                f"invoke_workflow {graph}", Context(), attributes=attributes
+            ) as root:
+                trace_id = root.get_span_context().trace_id
+                self._collector.by_trace[trace_id] = spans
+                yield root
+        finally:
+            self._collector.by_trace.pop(trace_id, None)
+
+    @contextmanager
+    def span(self, operation: str, subject: str, attributes: dict[str, Any]) -> Iterator[LiveSpan]:
+        kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
+        attributes = {OPERATION: operation, **attributes}
+        with self._tracer.start_as_current_span(f"{operation} {subject}", kind=kind, attributes=attributes) as span:
+            try:
+                yield span
+            except Exception as error:
+                span.set_attribute(ERROR_TYPE, type(error).__name__)
+                raise

@@ -1,0 +1,1 @@
+"""Finds tasks, roles, graphs, tool sets, prompts and models by name."""

@@ -1,0 +1,31 @@
+"""Ranks every legal maneuver."""
+
+from typing import Annotated, Any
+
+from langchain_core.tools import BaseTool, tool
+from pydantic import Field
+
+from gridwright import Board, Maneuver, RestoreState, ToolSet
+
+SOLVED_EXACTLY = 6
+
+
+def make(board: Board[RestoreState]) -> list[BaseTool]:
+    @tool
+    async def rank_maneuvers(top: Annotated[int, Field(ge=1)] = 10) -> dict[str, Any]:
+        """Rank every legal maneuver and give the top ones, best first: those that reach the goal, then by
+        the loadability that they leave (or, once only voltages are wrong, by the excursion). The leaders
+        are solved; an entry with exact=false is a first-order estimate."""
+        options = await board.state.weigh(n_exact=SOLVED_EXACTLY)
+        options = [option for option in options if not board.why_ruled_out(Maneuver.of(option.change))]
+        options.sort(key=lambda option: not option.reaches_goal)
+        return {
+            "loadability_now": board.state.summary()["loadability"],
+            "n_legal": len(options),
+            "ranked": [option.report() for option in options[:top]],
+        }
+
+    return [rank_maneuvers]
+
+
+ranker = ToolSet(make, tasks=["restore"])
