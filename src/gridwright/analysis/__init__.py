@@ -1,0 +1,1 @@
+"""Statistics and views of stored runs. Nothing here needs a solver or a model."""

@@ -1,0 +1,35 @@
+"""The `gridwright` command: its subcommands, and how errors become exit codes."""
+
+import sys
+
+import typer
+
+from gridwright.cli import generating, reading, running, scoring, verifying, workspace
+from gridwright.cli.terminal import printable
+from gridwright.errors import InputError, StoppedEarlyError
+
+app = typer.Typer(
+    help="Run LLM agents on power-grid tasks, let a solver own the verdict, and see why they fail.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+generate = typer.Typer(help="Make a corpus.", no_args_is_help=True)
+
+app.command()(running.run)
+app.command()(reading.show)
+app.command()(reading.export)
+app.command()(scoring.score)
+app.command()(verifying.verify)
+app.add_typer(generate, name="generate")
+generate.command("restore")(generating.generate_restore)
+app.command("list")(workspace.list_names)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, StoppedEarlyError) as error:
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,25 @@
+"""The commands that make a corpus."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import gridwright
+from gridwright.cli.terminal import Json, print_json, progress_bar, say
+
+
+def generate_restore(
+    out: Annotated[Path, Option(help="A new folder for the corpus.")],
+    grid: Annotated[str, Option(help="case118 or case89pegase.")] = "case118",
+    count: Annotated[int, Option(help="How many scenarios.")] = 46,
+    seed: Annotated[int, Option(help="The same seed gives the same corpus.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Make restoration scenarios, each with a stable witness. The same command resumes."""
+    with progress_bar("Scenarios") as update:
+        result = gridwright.generate_restore(grid, out, count=count, seed=seed, on_progress=update)
+    if as_json:
+        print_json(result)
+    else:
+        say(f"{result.folder}: " + ", ".join(f"{n} {name}" for name, n in sorted(result.by_difficulty.items())))

@@ -1,0 +1,67 @@
+"""Printing. Text from models and users passes through `printable`, so that none of it acts on the terminal."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from gridwright.errors import StoppedEarlyError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+RESUME = "What was finished is stored. Run the same command to resume."
+
+# Control codes, the marks that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def print_json(value: object) -> None:
+    from gridwright.files import to_json
+
+    print(to_json(value))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain aligned columns: nothing is cut or wrapped, and ten thousand rows print at once."""
+    lines = [list(headings), *([printable(" ".join(str(cell).split())) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def dollars(cost_usd: float | None) -> str:
+    return "unknown" if cost_usd is None else f"${cost_usd:.4f}" if 0 < cost_usd < 1 else f"${cost_usd:.2f}"
+
+
+@contextmanager
+def progress_bar(what: str) -> Iterator[Callable[..., None]]:
+    """A bar on standard error, moved by `update(done, total, note)`. Ctrl-C inside it stops early."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = what, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
+    bar = Progress(*columns, console=Console(file=sys.stderr), redirect_stdout=False)
+    task = bar.add_task("", total=None)
+
+    def update(done: int, total: int, note: str = "") -> None:
+        bar.start()  # only now, so that bad input gets its one message and no bar
+        bar.update(task, completed=done, total=total, description=note)
+
+    try:
+        yield update
+    except KeyboardInterrupt:
+        raise StoppedEarlyError(f"Interrupted. {RESUME}") from None
+    finally:
+        if bar.live.is_started:
+            bar.stop()

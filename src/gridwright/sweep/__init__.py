@@ -1,0 +1,1 @@
+"""Campaigns, scheduling and the run store."""

@@ -1,0 +1,76 @@
+"""A campaign: one frozen, validated description of a sweep."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from gridwright.episode.budget import Limits
+from gridwright.errors import InputError
+from gridwright.files import Settings, read_text, validated
+from gridwright.workspace.finder import FOLLOWER, Workspace
+from gridwright.workspace.model_spec import ModelSpec
+
+NO_TOOLS = "none"
+MAX_REPEATS = 10_000
+
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+Names = Annotated[tuple[str, ...], _ONE_OR_MANY, Field(min_length=1)]
+
+
+class Campaign(Settings):
+    name: str = Field("campaign", pattern=r"^\w[\w .+()-]*$")  # it names the results folder
+    description: str = ""
+    task: str = "restore"
+    data: str | None = None
+    cases: Names | None = None
+    limit: int | None = Field(None, gt=0, strict=True)
+    options: dict[str, Any] = {}  # the task's own
+    graphs: Names
+    models: Annotated[tuple[ModelSpec, ...], _ONE_OR_MANY, Field(min_length=1)] = (ModelSpec(name=FOLLOWER),)
+    tools: Names = (NO_TOOLS,)  # each entry is an arm; "a+b" holds both sets
+    prompts: Names = ("default",)
+    repeats: int = Field(1, gt=0, le=MAX_REPEATS, strict=True)
+    seed: int = 0
+    concurrency: int = Field(8, gt=0, le=4096, strict=True)
+    limits: Limits = Limits()
+
+    def overridden(self, *, goal: str | None = None, **overrides: Any) -> "Campaign":
+        """A copy with each given value in place of the file's."""
+        values = dict(self) | {key: value for key, value in overrides.items() if value not in (None, [], ())}
+        if overrides.get("data") is not None:
+            values["data"] = str(overrides["data"])
+            if overrides.get("cases") is None and self.data is not None:
+                values["cases"] = None  # they named cases of the data that was replaced
+        if goal is not None:
+            values["options"] = values["options"] | {"goal": goal}
+        # Naming one of the file's models picks it, with its settings.
+        known = {name: spec for spec in reversed(self.models) for name in (spec.name, spec.label)}
+        if isinstance(values["models"], list | tuple):
+            values["models"] = [known.get(each, each) if isinstance(each, str) else each for each in values["models"]]
+        return validated(values, Campaign, "Options")
+
+
+def find_campaign(name_or_path: str | Path) -> tuple[Campaign, Workspace, Path]:
+    """The campaign, its workspace and its file. A file in some `runs/campaigns/` brings that workspace."""
+    path, root = Path(name_or_path).expanduser(), Path.cwd()
+    if path.suffix.lower() != ".toml" and len(path.parts) == 1:
+        path = Workspace(root).path("campaign", str(name_or_path))
+    elif path.resolve().parent.parts[-2:] == ("runs", "campaigns"):
+        root = path.resolve().parents[2]
+    return read_campaign(path), Workspace(root), path
+
+
+def read_campaign(path: Path) -> Campaign:
+    try:
+        table: Mapping[str, Any] = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}.") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: the TOML is nested too deeply.") from error
+    campaign = validated({"name": path.stem, **table}, Campaign, path)
+    if campaign.data and (beside := path.parent / campaign.data).is_dir():
+        return campaign.model_copy(update={"data": str(beside.resolve())})
+    return campaign

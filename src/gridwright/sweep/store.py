@@ -1,0 +1,150 @@
+"""A run's SQLite file: its plan, its episodes, their spans, and the journal of paid replies."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from gridwright.episode.conventions import CONTENT_KEYS, ITEM_SEPARATOR
+from gridwright.episode.records import UNSCORED, Arm, Outcome, Span
+from gridwright.errors import InputError
+from gridwright.files import to_json
+
+FILE_NAME = "run.sqlite"
+FORMAT_VERSION = 1
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE arms (key TEXT PRIMARY KEY, arm TEXT NOT NULL, campaign TEXT NOT NULL);
+CREATE TABLE cells (
+    id TEXT PRIMARY KEY, arm TEXT NOT NULL, case_id TEXT NOT NULL, repeat INTEGER NOT NULL, tags TEXT NOT NULL,
+    place INTEGER,  -- in the latest plan; NULL if only an earlier plan had the cell
+    status TEXT, scored INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX cells_by_place ON cells (place);
+CREATE TABLE outcomes (cell TEXT PRIMARY KEY, outcome TEXT NOT NULL);
+CREATE TABLE traces (cell TEXT PRIMARY KEY, spans TEXT NOT NULL);
+CREATE TABLE texts (hash TEXT PRIMARY KEY, body TEXT NOT NULL);  -- each message once, however often it was sent
+CREATE TABLE journal (cell TEXT NOT NULL, key TEXT NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (cell, key));
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True)
+class StoredEpisode:
+    """A planned cell. `outcome` is None until it has been run."""
+
+    id: str
+    arm_key: str
+    arm: Arm
+    case: str
+    repeat: int
+    tags: dict[str, str]
+    outcome: Outcome | None
+
+    @property
+    def scored(self) -> bool:
+        return self.outcome is not None and self.outcome.status not in UNSCORED
+
+    def flat(self) -> dict[str, Any]:
+        """The exported form."""
+        outcome = self.outcome.model_dump() if self.outcome else {"result": {}}
+        head = {
+            "id": self.id,
+            "case": self.case,
+            "repeat": self.repeat,
+            "arm": self.arm_key,
+            "scored": self.scored,
+        }
+        return {**head, **self.tags, **self.arm.model_dump(), **outcome.pop("result"), **outcome}
+
+
+class Store:
+    def __init__(self, folder: Path, *, write: bool = False) -> None:
+        self.folder, path = folder, folder / FILE_NAME
+        if not write and not path.is_file():
+            raise InputError(f"{folder}: holds no {FILE_NAME}. Name a folder that `gridwright run` wrote.")
+        try:
+            if write:
+                folder.mkdir(parents=True, exist_ok=True)
+            self.db = sqlite3.connect(path)
+            (version,) = self.db.execute("PRAGMA user_version").fetchone()
+            if write and not self.db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                self.db.execute("PRAGMA journal_mode = WAL")  # so that a run can be read while it is written
+                self.db.executescript(_SCHEMA)
+            elif version != FORMAT_VERSION:
+                self.db.close()
+                raise InputError(f"{path}: has format {version}, and this Gridwright reads {FORMAT_VERSION}.")
+            self.db.execute("PRAGMA synchronous = NORMAL")
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"{path}: cannot be opened as a run ({error}). Choose another folder.") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.db.close()
+
+    def finish(self, cell: str, outcome: Outcome, spans: Iterable[Span]) -> None:
+        """Stores an episode whole or not at all. An unscored one keeps its journal, for the next try."""
+        hashes: dict[str, str] = {}
+
+        def hashed(text: str) -> str:
+            if text not in hashes:
+                hashes[text] = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+            return hashes[text]
+
+        rows = [
+            vars(span)
+            | {
+                "attributes": {
+                    key: [hashed(item) for item in value.split(ITEM_SEPARATOR)] if key in CONTENT_KEYS else value
+                    for key, value in span.attributes.items()
+                }
+            }
+            for span in spans
+        ]
+        scored = outcome.status not in UNSCORED
+        with self.db as db:
+            texts = ((name, text.encode(errors="backslashreplace").decode()) for text, name in hashes.items())
+            db.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts)
+            db.execute("INSERT OR REPLACE INTO traces VALUES (?, ?)", (cell, json.dumps(rows)))
+            db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (cell, to_json(outcome)))
+            db.execute("UPDATE cells SET status = ?, scored = ? WHERE id = ?", (outcome.status, scored, cell))
+            if scored:
+                db.execute("DELETE FROM journal WHERE cell = ?", (cell,))
+
+    def arms(self) -> dict[str, Arm]:
+        rows = self.db.execute("SELECT key, arm FROM arms ORDER BY rowid")
+        return {key: Arm.model_validate_json(arm) for key, arm in rows}
+
+    def campaign_of(self, arm_key: str) -> dict[str, Any]:
+        """The campaign that last planned an arm."""
+        (campaign,) = self.db.execute("SELECT campaign FROM arms WHERE key = ?", (arm_key,)).fetchone()
+        return dict(json.loads(campaign))
+
+    def episodes(self, *, latest_plan: bool = False, id_prefix: str = "") -> Iterator[StoredEpisode]:
+        arms = self.arms()
+        rows = self.db.execute(
+            "SELECT id, arm, case_id, repeat, tags, outcome FROM cells LEFT JOIN outcomes ON cell = id"
+            " WHERE (place IS NOT NULL OR NOT ?) AND substr(id, 1, ?) = ? ORDER BY cells.rowid",
+            (latest_plan, len(id_prefix), id_prefix),
+        )
+        for cell, arm, case, repeat, tags, outcome in rows:
+            parsed = Outcome.model_validate(json.loads(outcome)) if outcome else None
+            yield StoredEpisode(cell, arm, arms[arm], case, repeat, json.loads(tags), parsed)
+
+    def spans(self, cell: str) -> list[Span]:
+        """An episode's trace in order of starting, with its messages in full."""
+        row = self.db.execute("SELECT spans FROM traces WHERE cell = ?", (cell,)).fetchone()
+        spans = [Span(**span) for span in json.loads(row[0])] if row else []
+        content = [(span, key) for span in spans for key in CONTENT_KEYS if key in span.attributes]
+        wanted = json.dumps(list({name for span, key in content for name in span.attributes[key]}))
+        texts = dict(self.db.execute("SELECT * FROM texts WHERE hash IN (SELECT value FROM json_each(?))", (wanted,)))
+        for span, key in content:
+            span.attributes[key] = ITEM_SEPARATOR.join(texts[name] for name in span.attributes[key])
+        return sorted(spans, key=lambda span: span.start_ns)
