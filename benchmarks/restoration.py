@@ -1,0 +1,104 @@
+"""Choosing a move and diagnosing a state: the screen beside pandapower, in one process.
+
+    uv run python benchmarks/restoration.py [PUBLISHED]
+
+PUBLISHED is the folder that holds RestoreBench's `ieee118` and `pegase89`. Without it, ours are used.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from gridwright.grid import judge, solvers
+from gridwright.grid.loadability import find_nose, loadability_at
+from gridwright.grid.network_file import load_net
+from gridwright.grid.state import Change, GridState
+from gridwright.tasks.restore.assessment import screened
+from gridwright.tasks.restore.corpus_files import open_corpus
+from gridwright.tasks.restore.maneuvers import legal_changes
+from gridwright.tasks.restore.options import weigh
+
+BISECTION_STEPS = 22
+TIMED_SCENARIOS = 3
+BACK_ENDS = {"locked pandapower": False, "pandapower on lightsim2grid": True}
+
+
+def legal(state: GridState) -> list[Change]:
+    return list(legal_changes(solvers.inventory_of(state), screened(state).saturated_gens))
+
+
+def choose(state: GridState) -> Change:
+    """All that greedy does for one move: the diagnosis that settles what is legal, then the ranking."""
+    return weigh(state, legal(state), "stable", 1)[0].change
+
+
+def probe_each(net: object, changes: list[Change], lightsim2grid: bool) -> None:
+    for change in changes:
+        judge.probe(net, [change], lightsim2grid=lightsim2grid)
+
+
+def bisect(net, lightsim2grid: bool) -> float:
+    solves, fails = 0.0, 1.0
+    for _ in range(BISECTION_STEPS):
+        net.load["scaling"] = middle = (solves + fails) / 2
+        solves, fails = (middle, fails) if judge.probe(net, lightsim2grid=lightsim2grid) else (solves, middle)
+    net.load["scaling"] = 1.0
+    return solves
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    times_s = []
+    for _ in range(repeats):
+        started_s = time.perf_counter()
+        work()
+        times_s.append(time.perf_counter() - started_s)
+    return median(times_s)
+
+
+def compare_speed(states: list[GridState]) -> None:
+    times_s: dict[tuple[str, str], list[float]] = {}
+    for state in states:
+        net, changes = load_net(state.network), legal(state)
+        with judge.applied(net, state.changes):
+            jobs = {
+                ("choose a move", "screen"): partial(choose, state),
+                ("diagnose", "screen"): partial(screened, state),
+            }
+            choose(state)
+            for name, lightsim2grid in BACK_ENDS.items():
+                probe_each(net, changes[:2], lightsim2grid)  # warms numba
+                jobs["choose a move", name] = partial(probe_each, net, changes, lightsim2grid)
+                jobs["diagnose", name] = partial(bisect, net, lightsim2grid)
+            for key, work in jobs.items():
+                times_s.setdefault(key, []).append(seconds(work, 5 if key[1] == "screen" else 1))
+    print(f"IEEE 118, mean of {len(states)} scenarios")
+    for (job, solver), measured_s in sorted(times_s.items()):
+        ratio = sum(measured_s) / sum(times_s[job, "screen"])
+        print(f"  {job:14}{solver:29}{sum(measured_s) / len(measured_s):9.4f} s {ratio:6.0f}x")
+
+
+def compare_choice(states: list[GridState]) -> None:
+    hits = 0
+    for state in states:
+        screen = solvers.screen_of(state)
+        exact = {change: loadability_at(find_nose(screen.changed([change]))) for change in legal(state)}
+        hits += exact[choose(state)] == max(exact.values())
+    print(f"The choice is the best of all legal moves on {hits} of {len(states)} scenarios")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("published", nargs="?", type=Path, default=Path())
+    folder = parser.parse_args().published
+    ieee, pegase = (
+        [each.grid for each in open_corpus(str(folder / name)).scenarios.values()] for name in ("ieee118", "pegase89")
+    )
+    compare_speed(ieee[:: len(ieee) // TIMED_SCENARIOS][:TIMED_SCENARIOS])
+    compare_choice(ieee + pegase)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+import json
+import sys
+import textwrap
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from gridwright.cli.app import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+class Finished(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command in this process, where the solver workers are already warm."""
+
+    def invoke(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gridwright", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Finished(stop.value.code or 0, *capsys.readouterr())
+
+    return invoke
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """Makes an empty folder the working one, and gives a function that writes a file in it."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(relative, text):
+        path = tmp_path / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    return write

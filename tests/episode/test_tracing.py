@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+from support.scripted import calls, play, propose, shipped
+
+(SOLVES,) = shipped("DIRECT")[1]
+
+
+def test_an_episode_is_one_trace_in_the_genai_conventions_with_its_messages_whole(tmp_path, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
+    monkeypatch.setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "10")
+    usage = {"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050}
+    usage["input_token_details"] = {"cache_read": 600, "cache_creation": 0, "ephemeral_5m_input_tokens": 300}
+    episode, model = play(tmp_path, "single_agent", [calls(("diagnose", {}), usage_metadata=usage), propose(SOLVES)])
+
+    spans = episode["spans"]
+    names = {span["span_id"]: span["name"] for span in spans}
+    assert [(span["name"], names.get(span["parent_id"]), span["kind"]) for span in spans] == [
+        ("invoke_workflow single_agent", None, "INTERNAL"),
+        ("invoke_agent solo", "invoke_workflow single_agent", "INTERNAL"),
+        ("chat scripted", "invoke_agent solo", "CLIENT"),
+        ("execute_tool diagnose", "invoke_agent solo", "INTERNAL"),
+        ("chat scripted", "invoke_agent solo", "CLIENT"),
+        ("verdict restore", "invoke_workflow single_agent", "INTERNAL"),
+    ]
+    assert len({span["trace_id"] for span in spans}) == 1
+    assert all(span["attributes"]["gen_ai.operation.name"] == span["name"].split()[0] for span in spans)
+
+    system, user, _, result = model.requests[1][0]
+    second = spans[4]["attributes"]
+    assert json.loads(second["gen_ai.system_instructions"]) == [{"type": "text", "content": system.text}]
+    assert json.loads(second["gen_ai.input.messages"]) == [
+        {"role": "user", "parts": [{"type": "text", "content": user.text}]},
+        {
+            "role": "assistant",
+            "parts": [{"type": "tool_call", "id": result.tool_call_id, "name": "diagnose", "arguments": {}}],
+        },
+        {"role": "tool", "parts": [{"type": "tool_call_response", "id": result.tool_call_id, "response": result.text}]},
+    ]
+    assert spans[3]["attributes"]["gen_ai.tool.call.result"] == result.text
+    assert spans[2]["attributes"]["gen_ai.usage.input_tokens"] == 1000
+    assert episode["tokens"] == {"input": 100, "cache_read": 600, "cache_write": 300, "output": 50}
+    assert episode["cost_usd"] is None  # unknown, and not zero
+    (event,) = spans[5]["events"]
+    assert (event["name"], event["attributes"]["gen_ai.evaluation.score.value"]) == (
+        "gen_ai.evaluation.result",
+        pytest.approx(1),
+    )

@@ -1,0 +1,101 @@
+import pandapower as pp
+import pandapower.networks as pn
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gridwright.errors import InputError
+from gridwright.grid import solvers
+from gridwright.grid.flow import violations
+from gridwright.grid.state import Change, GridState, Network
+from gridwright.tasks.restore.corpus_files import open_corpus
+from gridwright.tasks.restore.maneuvers import legal_changes
+
+CORPORA = {name: list(open_corpus(name).scenarios.values()) for name in ("ieee118", "pegase89")}
+
+
+def state_of(net):
+    return GridState(Network.from_text(pp.to_json(net), "test"))
+
+
+def screened(state):
+    screen = solvers.screen_of(state)
+    solution = screen.solve()
+    return solution and screen.flow(solution, solvers.inventory_of(state))
+
+
+def assert_same(advice, verdict):
+    assert advice.vm_pu == pytest.approx(verdict.vm_pu, abs=1e-7, nan_ok=True)
+    assert advice.gen_mva == pytest.approx(verdict.gen_mva, abs=1e-3)
+    assert advice.slack_mva == pytest.approx(verdict.slack_mva, abs=1e-3)
+
+
+@given(st.sampled_from(sorted(CORPORA)), st.randoms(use_true_random=True), st.floats(0.93, 1.0))
+@settings(max_examples=50)
+def test_screen_and_judge_agree_on_random_states(name, rng, load_scale):
+    state = rng.choice(CORPORA[name]).grid
+    for _ in range(rng.randrange(11)):
+        state = state.changed([rng.choice(list(legal_changes(solvers.inventory_of(state), ())))])
+    loads = solvers.inventory_of(state).loads
+    state = state.changed(
+        Change(f"load.{column}", index, getattr(load, column) * load_scale)
+        for index, load in loads.items()
+        for column in ("p_mw", "q_mvar")
+    )
+    advice, verdict = screened(state), solvers.probe(state)
+    if advice:
+        assert_same(advice, verdict)
+        inventory = solvers.inventory_of(state)
+        assert [v.code for v in violations(advice, inventory)] == [v.code for v in violations(verdict, inventory)]
+    elif verdict:
+        assert some_newton_pass_fails(state)
+
+
+def some_newton_pass_fails(state):
+    """Watches pandapower's own Q-limit loop: the only way it may solve what the screen does not."""
+    from pandapower.pf import run_newton_raphson_pf as loop
+
+    passes, original = [], loop._run_ac_pf_without_qlims_enforced
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, original.__name__, lambda *args: passes.append(original(*args)) or passes[-1])
+        solvers.probe(state)
+    return not all(converged for _, converged, _ in passes)
+
+
+def test_awkward_elements_are_modelled_as_pandapower_models_them():
+    net = pn.case30()
+    pp.create_gen(net, net.gen.bus[0], p_mw=5, vm_pu=net.gen.vm_pu[0], min_q_mvar=-1, max_q_mvar=3, index=40)
+    pp.create_gen(net, 17, p_mw=2, vm_pu=1.0, scaling=0.5, index=77)  # no Q limits
+    pp.create_sgen(net, 9, p_mw=3, q_mvar=1)
+    pp.create_ward(net, 11, ps_mw=1, qs_mvar=1, pz_mw=1, qz_mvar=2)
+    pp.create_shunt(net, 20, q_mvar=-4, vn_kv=120, index=9)
+    fused = pp.create_bus(net, 135, index=500)
+    pp.create_switch(net, 6, fused, "b")
+    pp.create_load(net, fused, p_mw=4, q_mvar=2, scaling=1.5, index=90)
+    island = pp.create_bus(net, 135, index=600)
+    pp.create_load(net, island, p_mw=1)
+    state = state_of(net).changed([Change("shunt.step", 9, 0), Change("load.q_mvar", 90, 9), Change("gen.p_mw", 77, 8)])
+    advice = screened(state)
+    assert_same(advice, solvers.probe(state))
+    assert {"DISCONNECTED", "LOAD_UNENERGIZED"} <= {v.code for v in violations(advice, solvers.inventory_of(state))}
+
+
+def test_what_the_screen_would_get_wrong_is_refused():
+    net = pn.case9()
+    net.load["const_z_p_percent"] = 50.0
+    with pytest.raises(InputError, match="voltage-dependent loads"):
+        solvers.screen_of(state_of(net))
+
+
+def test_a_networks_own_options_do_not_override_the_lock():
+    net = pn.case14()
+    plain = solvers.probe(state_of(net))
+    pp.set_user_pf_options(net, trafo_model="pi", calculate_voltage_angles=False, max_iteration=1, algorithm="gs")
+    assert solvers.probe(state_of(net)).vm_pu == plain.vm_pu
+
+
+def test_a_probe_leaves_the_shared_network_as_it_was():
+    state = GridState(CORPORA["ieee118"][0].grid.network)
+    before = solvers.probe(state)
+    assert solvers.probe(state.changed([Change("trafo.tap_pos", 0, 1), Change("shunt.step", 2, 0)])) != before
+    assert solvers.probe(state) == before

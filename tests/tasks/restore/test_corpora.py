@@ -1,0 +1,96 @@
+import json
+import shutil
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import gridwright
+from gridwright.grid import solvers
+from gridwright.grid.state import GridState
+from gridwright.tasks.restore.corpus_files import SHIPPED, open_corpus
+from gridwright.tasks.restore.search import short_solutions
+
+
+@pytest.mark.parametrize("name", ["ieee118", "pegase89"])
+def test_a_shipped_corpus_keeps_its_promises(name):
+    scenarios = open_corpus(name).scenarios.values()
+    assert len(scenarios) == 46
+    assert sum(each.difficulty == "DEEP" for each in scenarios) >= 23
+    assert sum(path.stat().st_size for path in (SHIPPED / name).rglob("*.json")) < 1_000_000
+    assert gridwright.verify(name, quick=True).problems == {}
+
+    # Leakage, from the stored loads and not from the labels: no two scenarios grow loads alike.
+    base = solvers.inventory_of(GridState(next(iter(scenarios)).grid.network)).loads
+    growth = [
+        np.array([abs(complex(*load[1:])) / abs(complex(*base[i][1:])) - 1 for i, load in loads.items()])
+        for loads in (solvers.inventory_of(each.grid).loads for each in scenarios)
+    ]
+    assert max(a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in combinations(growth, 2)) < 0.995
+
+
+def test_the_exhaustive_search_finds_a_two_move_solution_and_no_shorter_one():
+    scenario = next(each for each in open_corpus("ieee118").scenarios.values() if each.difficulty == "SEQUENTIAL")
+    assert list(short_solutions(scenario.grid, "stable", 1)) == []
+    assert len(next(short_solutions(scenario.grid, "stable", 2))) == 2
+
+
+def edit(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def test_verify_names_each_false_claim(cli, tmp_path):
+    folder = shutil.copytree(SHIPPED / "ieee118", tmp_path / "corpus")
+    first, second, third = [s.id for s in open_corpus("ieee118").scenarios.values() if s.difficulty == "DIRECT"][:3]
+
+    def spoil(corpus):
+        corpus["scenarios"] = [each for each in corpus["scenarios"] if each["scenario_id"] in (first, second, third)]
+        corpus["scenarios"][0]["changes"] = {}
+
+    def row(rows, name):
+        return next(each for each in rows if each["scenario_id"] == name)
+
+    edit(folder / "corpus.json", spoil)
+    edit(folder / "private/witnesses.json", lambda rows: row(rows, second).update(maneuvers=[]))
+    edit(folder / "private/labels.json", lambda rows: row(rows, third).update(resolution_regime="DEEP"))
+    done = cli("verify", folder, "--json")
+    assert done.code == 2
+    problems = done.json["problems"]
+    assert "converges before any maneuver" in problems[first][0]
+    assert problems[second] == ["it has no witness"]
+    assert "labelled DEEP, but is solved by" in problems[third][0]
+
+
+def test_a_newer_corpus_format_is_refused(tmp_path):
+    folder = shutil.copytree(SHIPPED / "ieee118", tmp_path / "corpus")
+    edit(folder / "corpus.json", lambda corpus: corpus.update(format_version=2))
+    with pytest.raises(gridwright.InputError, match=r"format_version: .* Upgrade"):
+        open_corpus(str(folder))
+
+
+def test_generation_resumes_and_repeats_the_shipped_corpus_from_its_seed(cli, tmp_path):
+    class Killed(Exception):
+        pass
+
+    def die(done, total):
+        raise Killed
+
+    out = tmp_path / "new"
+    with pytest.raises(Killed):
+        gridwright.generate_restore("case118", out, count=2, on_progress=die)
+    (checkpoint,) = [path for path in out.rglob("*.json") if path.read_text() != "null"]
+    edit(checkpoint, lambda trial: trial.update(scale_pu=123.0))  # shows that the trial is not made again
+
+    done = cli("generate", "restore", "--grid", "case118", "--count", 2, "--out", out, "--json")
+    assert done.json["by_difficulty"]["DEEP"] == 1
+    (deep,) = [each for each in open_corpus(str(out)).scenarios.values() if each.difficulty == "DEEP"]
+    assert deep.leakage_group.endswith("scale123.0")
+    shipped = {each.grid.changes: each.witness for each in open_corpus("ieee118").scenarios.values()}
+    assert shipped[deep.grid.changes] == deep.witness
+    assert gridwright.verify(out, quick=True).ok
+
+    other = cli("generate", "restore", "--count", 2, "--seed", 1, "--out", out)
+    assert other.code == 2
+    assert "nothing there is overwritten" in other.err

@@ -1,0 +1,61 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import gridwright
+from support.needs import ROOT
+from support.scripted import play
+
+
+def test_a_built_in_campaign_runs_none_of_a_strangers_code(workspace, tmp_path):
+    trap = "open('ran.txt', 'w')"
+    for name in ("graphs/greedy.py", "tools/ranker.py", "agents/solo.py", "tools/other.py", "random.py", "loky.py"):
+        workspace(name, trap)
+    workspace("prompts/restore/solo.j2", "{% block user %}{{ undefined_name }}{% endblock %}")
+    workspace("runs/campaigns/quickstart.toml", "not a campaign")
+    command = [sys.executable, "-P", "-m", "gridwright", "run", "quickstart", "--limit", "1"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.count("1/1") == 5
+    assert not (tmp_path / "ran.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "option", "message"),
+    [
+        ("graphs/mine.py", "x = 1\ny = (", "--graph", "mine.py, line 2: SyntaxError"),
+        ("graphs/mine.py", "x = 1\nimport missing_module", "--graph", "mine.py, line 2: ModuleNotFoundError"),
+        ("tools/mine.py", "x = 1", "--tools", "defines 0 of gridwright.ToolSet"),
+        ("tools/mine.py", "import gridwright\nt = gridwright.ToolSet(lambda b: 1 / 0)", "--tools", "line 2: ZeroDiv"),
+        ("tools/mine.py", "import gridwright\nt = gridwright.ToolSet(list, ['x'])", "--tools", "does not serve task"),
+    ],
+)
+def test_a_broken_workspace_file_is_named(cli, workspace, path, text, option, message):
+    workspace(path, text)
+    done = cli("run", "quickstart", option, "mine")
+    assert done.code == 2
+    assert message in done.err
+
+
+def test_templates_render_in_a_sandbox(workspace):
+    workspace(
+        "prompts/restore/mine/solo.j2", "{% block user %}{{ state.__class__.__init__.__globals__ }}{% endblock %}"
+    )
+    episode, model = play("run", "single_agent", ["never asked"], prompts=["mine"])
+    assert "SecurityError" in episode["ending"]
+    assert model.requests == []
+
+
+def test_built_in_files_import_only_the_public_api():
+    files = [path for folder in ("agents", "graphs", "tools") for path in (ROOT / folder).glob("*.py")]
+    imports = [
+        node for path in files for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+    ]
+    ours = [
+        node
+        for node in imports
+        if node.level or node.module.split(".")[0] in ("gridwright", "agents", "graphs", "tools")
+    ]
+    assert {node.module for node in ours} == {"gridwright"}
+    assert {alias.name for node in ours for alias in node.names} <= set(gridwright.__all__)
