@@ -1,0 +1,1 @@
+"""Networks as MATPOWER tables, and the readers that make them."""

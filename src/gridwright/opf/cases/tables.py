@@ -1,0 +1,124 @@
+"""A case, and the checks that make its tables safe to build on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridwright.errors import InputError
+from gridwright.opf.cases.columns import PIECEWISE_LINEAR, POLYNOMIAL, Branch, Bus, Cost, Gen
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+# Fields that change MATPOWER's answer, and that we do not model.
+_EXTENSIONS = ("A", "N", "userfcn", "user_constraints")
+_MAY_BE_INFINITE = ("MAX", "MIN", "RATE", "RAMP")
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """MATPOWER's tables, in its units and row order, with its bus numbers and the elements out of service.
+
+    The tables are read-only and hold the input columns only: 13 for buses, 21 for generators, 13 for branches.
+    """
+
+    name: str
+    base_mva: float
+    bus: Floats
+    gen: Floats
+    branch: Floats
+    gencost: Floats | None  # a row for each generator, then perhaps as many for reactive power
+    dcline: Floats | None = None  # MATPOWER leaves these out unless told otherwise, and so do we
+
+    def __post_init__(self) -> None:
+        for table in (self.bus, self.gen, self.branch, self.gencost, self.dcline):
+            if table is not None:
+                table.setflags(write=False)
+
+    def bus_rows(self, numbers: Floats | Ints) -> Ints:
+        """The rows of the buses with these numbers, all of which exist."""
+        order = np.argsort(self.bus[:, Bus.BUS_I])
+        return order[np.searchsorted(self.bus[:, Bus.BUS_I], numbers, sorter=order)]
+
+
+def case_from_fields(fields: Mapping[str, Any], name: str, source: object) -> Case:
+    """The case held by the fields of a MATPOWER struct."""
+    try:
+        return _checked(fields, name)
+    except ValueError as error:
+        raise InputError(f"{source}: {error}.") from error
+
+
+def _checked(fields: Mapping[str, Any], name: str) -> Case:
+    if missing := [key for key in ("baseMVA", "bus", "gen", "branch") if fields.get(key) is None]:
+        raise ValueError(f"not a MATPOWER case: it has no {', '.join('mpc.' + key for key in missing)}")
+    if extended := [key for key in _EXTENSIONS if key in fields and np.size(fields[key])]:
+        raise ValueError(f"mpc.{extended[0]} extends the OPF in a way that we do not model. Remove it")
+    base_mva = _numbers(fields, "baseMVA")
+    if base_mva.size != 1 or not 0 < base_mva.item() < np.inf:
+        raise ValueError("mpc.baseMVA must be one positive number")
+    old = str(np.squeeze(fields.get("version", ""))).removesuffix(".0") == "1"
+    bus = _table(fields, "bus", Bus, len(Bus), old)
+    gen = _table(fields, "gen", Gen, Gen.PC1, old)
+    branch = _table(fields, "branch", Branch, Branch.ANGMIN, old)
+    if not len(bus):
+        raise ValueError("mpc.bus is empty")
+    numbers = bus[:, Bus.BUS_I]
+    _refuse("bus", (numbers < 0) | (numbers != np.round(numbers)) | (numbers > 2**53), "BUS_I must be a whole number")
+    first_uses = np.unique(numbers, return_index=True)[1]
+    _refuse("bus", ~np.isin(np.arange(len(bus)), first_uses), "its bus number is used twice")
+    _refuse("bus", ~np.isin(bus[:, Bus.BUS_TYPE], (1, 2, 3, 4)), "BUS_TYPE must be 1, 2, 3 or 4")
+    _refuse("gen", ~np.isin(gen[:, Gen.GEN_BUS], numbers), "its bus is not in mpc.bus")
+    _refuse("branch", ~np.isin(branch[:, :2], numbers).all(axis=1), "one of its buses is not in mpc.bus")
+    dcline = _numbers(fields, "dcline")
+    return Case(name, base_mva.item(), bus, gen, branch, _costs(fields, len(gen)), dcline if dcline.size else None)
+
+
+def _numbers(fields: Mapping[str, Any], key: str) -> Floats:
+    table = np.atleast_2d([] if fields.get(key) is None else fields[key])
+    if table.dtype.kind not in "biuf" or table.ndim != 2:
+        raise ValueError(f"mpc.{key} must hold real numbers")
+    return table.astype(float)
+
+
+def _table(fields: Mapping[str, Any], key: str, columns: type[IntEnum], required: int, old: bool) -> Floats:
+    given = _numbers(fields, key)
+    table = np.zeros((len(given) if given.size else 0, len(columns)))
+    if columns is Branch:
+        table[:, Branch.ANGMIN :] = -360, 360
+    if given.size:
+        if given.shape[1] < required:
+            raise ValueError(f"mpc.{key} has {given.shape[1]} columns, and needs at least {required}")
+        width = required if old else min(given.shape[1], len(columns))  # in version 1, results follow at once
+        table[:, :width] = given[:, :width]
+    if columns is Gen:
+        table[np.isnan(table[:, Gen.MBASE]), Gen.MBASE] = 0  # converters write NaN for a rating that they lack
+    for column in columns:
+        values = table[:, column]
+        is_limit = any(word in column.name for word in _MAY_BE_INFINITE)
+        _refuse(key, np.isnan(values) if is_limit else ~np.isfinite(values), f"{column.name} is not a finite number")
+    return table
+
+
+def _costs(fields: Mapping[str, Any], generators: int) -> Floats | None:
+    costs = _numbers(fields, "gencost")
+    if not costs.size:
+        return None
+    if len(costs) not in (generators, 2 * generators) or costs.shape[1] < Cost.COST:
+        raise ValueError(f"mpc.gencost needs {generators} or {2 * generators} rows, of at least 4 columns")
+    model, count = costs[:, Cost.MODEL], costs[:, Cost.NCOST]
+    _refuse("gencost", ~np.isfinite(costs).all(axis=1), "a value is not a finite number")
+    _refuse("gencost", ~np.isin(model, (PIECEWISE_LINEAR, POLYNOMIAL)), "MODEL must be 1 or 2")
+    needed = Cost.COST + count * np.where(model == PIECEWISE_LINEAR, 2, 1)
+    _refuse("gencost", (count < 0) | (count % 1 != 0) | (needed > costs.shape[1]), "NCOST does not fit the row")
+    return costs
+
+
+def _refuse(key: str, faulty: Flags | np.bool_, fault: str) -> None:
+    if faulty.any():
+        raise ValueError(f"mpc.{key}, row {np.argmax(faulty) + 1}: {fault}")
