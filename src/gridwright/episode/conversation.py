@@ -12,12 +12,13 @@ from gridwright.episode.budget import EpisodeEnded, Meter
 from gridwright.episode.lineup import Prompts, Seat
 from gridwright.episode.models import Caller, finish_reason, is_truncated
 from gridwright.episode.parts import Proposing, Submission
-from gridwright.episode.records import Fault, FaultKind, ToolUse, Turn
+from gridwright.episode.shown import noting_into
 from gridwright.episode.toolbox import Toolbox
 from gridwright.episode.tracing import Tracing
 from gridwright.episode.transcript import Transcript
 from gridwright.files import describe, to_json
 from gridwright.tasks.protocol import Task
+from gridwright.tasks.records import Fault, FaultKind, ToolUse, Turn
 from gridwright.tasks.replies import json_values
 
 MAX_TRUNCATIONS = 2  # the first is answered; a model that cannot fit its reply twice has failed
@@ -104,7 +105,8 @@ class Conversation:
         }
         with self.traces.span("execute_tool", name, attributes) as span:
             try:
-                result = await self._checked_run(name, arguments)
+                with noting_into(use.shown):
+                    result = await self._checked_run(name, arguments)
             except _Slip as slip:
                 span.set_attributes({keys.ERROR_TYPE: slip.fault.kind, keys.TOOL_RESULT: slip.fault.detail})
                 refused = slip

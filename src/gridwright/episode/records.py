@@ -1,60 +1,16 @@
 """What is stored of an episode. Reading these needs no solver and no model."""
 
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from gridwright.episode.tokens import Tokens
 from gridwright.files import digest
+from gridwright.tasks.records import UNSCORED, Finding, Pictures, Regret, Status, Step, Turn
 
-Status = Literal[
-    "SUCCESS", "BUDGET_EXHAUSTED", "TIMEOUT", "LIMIT_REACHED", "LLM_FAILURE", "TOOL_FAILURE", "HARNESS_ERROR"
-]
-UNSCORED: tuple[Status, ...] = ("TOOL_FAILURE", "HARNESS_ERROR")  # shown, and tried again on resume
+__all__ = ["SCHEMA_VERSION", "UNSCORED", "Arm", "Outcome", "Span", "Status", "Step", "Turn"]
+
 SCHEMA_VERSION = "1"
-
-FaultKind = Literal["text_only", "truncated", "bad_answer", "unknown_tool", "bad_arguments", "tool_limit"]
-
-
-class Step(BaseModel):
-    """One slot of the budget."""
-
-    model_config = ConfigDict(frozen=True)
-
-    slot: int
-    role: str | None
-    proposal: dict[str, Any] | None  # None if the output was malformed
-    outcome: str
-    applied: bool = False
-    ruled_out: bool = False  # refused as a repeat of what failed on this state, without asking the task
-    detail: str = ""
-    measures: dict[str, Any] = {}
-
-
-class Fault(BaseModel):
-    """A slip of protocol by a model, which was answered."""
-
-    kind: FaultKind
-    detail: str
-
-
-class ToolUse(BaseModel):
-    name: str
-    arguments: dict[str, Any]
-    ok: bool
-
-
-class Turn(BaseModel):
-    """One conversation with one role, from its prompt to its answer."""
-
-    role: str
-    slot: int
-    tools_held: list[str] = []
-    n_model_calls: int = 0
-    tool_uses: list[ToolUse] = []
-    faults: list[Fault] = []
-    answer: dict[str, Any] | None = None
-    proposals: list[dict[str, Any]] = []
 
 
 class Arm(BaseModel):
@@ -93,8 +49,15 @@ class Outcome(BaseModel):
     tokens: Tokens
     cost_usd: float | None  # None if a model's price is unknown
     clock_s: float  # provider latency and solver CPU time
-    failure_modes: list[dict[str, Any]] = []
     result: dict[str, Any]  # the task's own fields
+
+    # The review fills in the rest.
+    slots: int = 0
+    regret: list[Regret] = []
+    failure_modes: list[Finding] = []
+    primary_cause: str | None = None  # of a scored failure: a mode, or "unexplained"
+    review_error: str = ""
+    pictures: Pictures | None = Field(None, exclude=True)  # stored apart, as only the viewer reads them
 
 
 class Span(BaseModel):

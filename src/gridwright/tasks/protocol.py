@@ -1,15 +1,21 @@
-"""What the engine needs from a task. A task is a folder whose `task.py` has `load(data, options) -> Task`."""
+"""What the engine needs from a task. A task is a folder whose `task.py` has `load(data, options) -> Task`.
+
+Its failure rules, rates and report tables go in the folder's `analysis.py`: see `task_analysis.py`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from pydantic import BaseModel
+
+from gridwright.tasks.records import Hindsight, Step, Turn
 
 T = TypeVar("T")
 
 INVALID_ACTION = "INVALID_ACTION"
 MALFORMED_OUTPUT = "MALFORMED_OUTPUT"
+FLAGGED = "flagged"  # the tag that says why a case is faulty, and so leaves it out of the success rate
 
 
 class Compute(Protocol):
@@ -72,6 +78,14 @@ class Attempt(Protocol):
 
     async def conclude(self) -> Mapping[str, Any]:
         """The task's own fields of the stored episode."""
+
+
+@runtime_checkable
+class LooksBack(Protocol):
+    """An attempt that can weigh its steps. Without this, a one-slot task's proposals are weighed by their verdicts."""
+
+    async def look_back(self, steps: Sequence[Step], turns: Sequence[Turn], compute: Compute) -> Hindsight:
+        """Called once the episode is over. This `compute` is off the episode's clock."""
 
 
 class Task(Protocol):

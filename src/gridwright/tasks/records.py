@@ -1,0 +1,138 @@
+"""The plain records of an episode that a task's rules and tables read. They need no solver and no model."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+Status = Literal[
+    "SUCCESS", "BUDGET_EXHAUSTED", "TIMEOUT", "LIMIT_REACHED", "LLM_FAILURE", "TOOL_FAILURE", "HARNESS_ERROR"
+]
+UNSCORED: tuple[Status, ...] = ("TOOL_FAILURE", "HARNESS_ERROR")  # shown, and tried again on resume
+
+FaultKind = Literal["text_only", "truncated", "bad_answer", "unknown_tool", "bad_arguments", "tool_limit"]
+
+
+class Step(BaseModel):
+    """One slot of the budget."""
+
+    model_config = ConfigDict(frozen=True)
+
+    slot: int
+    role: str | None
+    proposal: dict[str, Any] | None  # None if the output was malformed
+    outcome: str
+    applied: bool = False
+    ruled_out: bool = False  # refused as a repeat of what failed on this state, without asking the task
+    detail: str = ""
+    measures: dict[str, Any] = {}
+
+
+class Fault(BaseModel):
+    """A slip of protocol by a model, which was answered."""
+
+    kind: FaultKind
+    detail: str
+
+
+class Shown(BaseModel):
+    """What a tool told a role about one proposal, on the state that the role faced."""
+
+    proposal: dict[str, Any]
+    gain: float | None = None
+    solves: bool = False
+    refuted: bool = False  # shown to be illegal, or to do no good
+
+
+class ToolUse(BaseModel):
+    name: str
+    arguments: dict[str, Any]
+    ok: bool
+    shown: list[Shown] = []
+
+
+class Turn(BaseModel):
+    """One conversation with one role, from its prompt to its answer."""
+
+    role: str
+    slot: int
+    tools_held: list[str] = []
+    n_model_calls: int = 0
+    tool_uses: list[ToolUse] = []
+    faults: list[Fault] = []
+    answer: dict[str, Any] | None = None
+    proposals: list[dict[str, Any]] = []
+
+
+class Move(BaseModel):
+    """A proposal, weighed by the solver on the state before a step."""
+
+    proposal: dict[str, Any] | None  # None for a malformed step, or for a best answer that is not to be shown
+    gain: float = 0.0
+    solves: bool = False
+    legal: bool = True
+    facts: dict[str, Any] = {}  # for the task's own rules
+
+
+class Offer(Move):
+    """A role's own proposal."""
+
+    role: str
+    turn: int  # its index among the episode's turns
+
+
+class Regret(BaseModel):
+    """One step beside what could have been done in its place."""
+
+    slot: int
+    measure: str  # what a gain is a gain in
+    noise: float = 0.0  # a smaller difference in gain means nothing
+    chosen: Move
+    best: Move
+    offers: list[Offer] = []
+    best_shown: Move | None = None  # the best that a tool showed the role that chose
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def regret(self) -> float:
+        return 0.0 if self.chosen.solves else max(self.best.gain - self.chosen.gain, 0.0)
+
+
+class Finding(BaseModel):
+    """One fault, pinned on a role and a slot."""
+
+    mode: str
+    role: str | None
+    slot: int
+    evidence: str
+    primary: bool = False
+
+
+class Diagram(BaseModel):
+    """A network laid out for drawing."""
+
+    buses: list[int]
+    x: list[float]
+    y: list[float]
+    branches: list[tuple[int, int]]
+    gen_buses: list[int]
+
+
+class Scene(BaseModel):
+    """The grid at one moment."""
+
+    vm_pu: list[float | None]  # in the order of the diagram's buses
+    caption: str
+    loadability: float
+    weak_buses: list[int] = []
+    moved_buses: list[int] = []  # where the device that was just moved sits
+
+
+class Pictures(BaseModel):
+    diagram: Diagram
+    scenes: list[Scene]  # the start, then one after each step
+
+
+class Hindsight(NamedTuple):
+    regret: Sequence[Regret] = ()  # one for each step, or none at all
+    pictures: Pictures | None = None

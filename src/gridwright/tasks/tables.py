@@ -1,0 +1,115 @@
+"""How a task describes its report tables, and the charts to be drawn from them. A chart names columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gridwright.tasks.records import Finding, Regret, Status, Step
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A scored episode, as tables read it."""
+
+    arm: str  # a label that no other arm has, and that says "no LLM" where there is none
+    graph: str
+    model: str | None
+    tools: str | None
+    prompt: str | None
+    no_llm: bool
+    case: str
+    tags: Mapping[str, str]
+    status: Status
+    success: bool
+    slots: int
+    steps: Sequence[Step]
+    regret: Sequence[Regret]
+    failure_modes: Sequence[Finding]
+    primary_cause: str | None
+    n_model_calls: int
+    cost_usd: float | None
+    result: Mapping[str, Any]  # what the task's `conclude` gave
+
+
+@dataclass(frozen=True)
+class Bars:
+    category: str
+    value: str
+    series: str | None = None
+    stacked: bool = False
+    interval: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Scatter:
+    x: str
+    y: str
+    series: str
+
+
+@dataclass(frozen=True)
+class Lines:
+    x: str
+    y: str
+    series: str
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Reads the columns min, q1, median, q3 and max."""
+
+    category: str
+    label: str
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    row: str
+    column: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Radar:
+    axis: str
+    value: str
+    series: str
+
+
+@dataclass(frozen=True)
+class Custom:
+    """Any other kind: `draw` fills an empty Matplotlib figure."""
+
+    draw: Callable[["Figure", Sequence[Row]], None]
+
+
+Chart = Bars | Scatter | Lines | Boxes | HeatMap | Radar | Custom
+
+
+@dataclass(frozen=True)
+class Table:
+    """Goes into report.html and `<name>.csv`; with a chart, into `<name>.png` and `<name>.pdf` too."""
+
+    name: str
+    title: str
+    rows: Sequence[Row]  # all with the same keys, which are the headings and the axis labels
+    chart: Chart | None = None
+    note: str = ""
+    why_empty: str = "no scored episode has the data"
+    printed: bool = False  # also shown in the terminal
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """In order of first appearance."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

@@ -1,0 +1,77 @@
+"""How a task says why its episodes fail, and what its reports hold.
+
+A task's folder may have an `analysis.py` that defines `ANALYSIS = TaskAnalysis(...)`. Reading a run imports that
+file, so it must import no solver.
+"""
+
+import importlib
+import importlib.util
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from gridwright.files import to_json
+from gridwright.tasks.records import Finding, Regret, Status, Step, Turn
+from gridwright.tasks.tables import Scored, Table
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A way of failing."""
+
+    name: str
+    meaning: str
+    mast: str | None = None  # its code in the MAST taxonomy, if one fits
+    # Of the findings at one slot, the lowest takes the blame. The default follows the common modes that say how
+    # a wrong proposal came to be chosen, and precedes those that only say that it was wrong.
+    precedence: int = 30
+
+
+@dataclass(frozen=True)
+class Play:
+    """A finished episode, as failure rules read it."""
+
+    status: Status
+    success: bool
+    ending: str
+    slots: int
+    steps: Sequence[Step]
+    turns: Sequence[Turn]
+    regret: Sequence[Regret]  # one for each step, or none at all
+    result: Mapping[str, Any]  # what the task's `conclude` gave
+    describe: Callable[[Mapping[str, Any]], str]  # a proposal, in a few words
+
+
+Rule = Callable[[Play], Iterable[Finding]]
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A true-or-false field of the task's result, shown as a rate beside success."""
+
+    name: str
+    counts_flagged: bool = True  # success never counts flagged cases
+
+
+def _as_short_json(proposal: Mapping[str, Any]) -> str:
+    return textwrap.shorten(to_json(proposal).replace(",", ", "), 120, placeholder="...")
+
+
+@dataclass(frozen=True)
+class TaskAnalysis:
+    modes: Sequence[Mode] = ()  # every mode that `rules` can name
+    rules: Sequence[Rule] = ()
+    rates: Sequence[Rate] = ()
+    tables: Callable[[Sequence[Scored]], Iterable[Table]] = lambda episodes: ()
+    describe: Callable[[Mapping[str, Any]], str] = _as_short_json
+
+
+@cache
+def analysis_of(task: str) -> TaskAnalysis:
+    folder = f"gridwright.tasks.{task}"
+    if task.isidentifier() and importlib.util.find_spec(folder) and importlib.util.find_spec(f"{folder}.analysis"):
+        analysis: TaskAnalysis = importlib.import_module(f"{folder}.analysis").ANALYSIS
+        return analysis
+    return TaskAnalysis()
