@@ -17,6 +17,7 @@ from .episode.parts import Proposing as Proposing
 from .episode.parts import Role as Role
 from .episode.parts import Submission as Submission
 from .episode.parts import ToolSet as ToolSet
+from .episode.shown import note_shown as note_shown
 from .errors import InputError as InputError
 from .sweep.campaign import Campaign as Campaign
 from .tasks.restore.maneuvers import Maneuver as Maneuver
