@@ -15,6 +15,7 @@ from gridwright.episode.models import Caller, Journal, ProviderError
 from gridwright.episode.parts import Submission
 from gridwright.episode.records import Outcome, Span, Status, Turn
 from gridwright.episode.referee import Referee
+from gridwright.episode.review import review
 from gridwright.episode.tracing import Tracing
 
 _NODE_VISITS_PER_SLOT = 8  # only a backstop: the slots and the clock are what end an episode
@@ -68,6 +69,8 @@ async def run_episode(
         clock_s=clock_s,
         result=result,
     )
+    if referee:
+        outcome = await review(outcome, lineup.task, case_id, referee.attempt, timed_compute)
     return outcome, spans
 
 
