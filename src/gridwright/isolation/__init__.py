@@ -1,0 +1,1 @@
+"""Runs models' Python and Octave under bubblewrap. There is no unconfined fallback."""

@@ -1,0 +1,134 @@
+"""Starts a job under bubblewrap, and watches it until it ends or meets a cap."""
+
+import errno
+import functools
+import json
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from gridwright.errors import InputError
+from gridwright.isolation.interpreters import SHELL, Interpreter, find_interpreter
+from gridwright.isolation.job import Cap, Caps, Finished, Job, Language
+from gridwright.isolation.scratch import Scratch
+from gridwright.isolation.syscalls import seccomp_program
+from gridwright.isolation.view import view_arguments
+
+_CURE = (
+    "It needs Linux, bubblewrap 0.8 or later (apt install bubblewrap), and the right to make user namespaces, "
+    "which a container or AppArmor may withhold: see docs/isolation.md. Code is never run unconfined."
+)
+_OPEN_FILES = 128
+_CHECK_EVERY_S = 0.02
+# The shell sets the limits, says that the walls are up, and waits for its input to close before it becomes the code.
+_LAUNCHER = 'ulimit -v {memory_kb} && ulimit -n {open_files} && ulimit -c 0 && echo && {{ read go; exec "$@"; }}'
+
+
+def run_confined(job: Job) -> Finished:
+    """Whatever the code does is in the result. Raises InputError if this machine cannot confine it."""
+    interpreter = find_interpreter(job.language)
+    with _sandbox(job, interpreter) as (process, pid), closing(Scratch(pid, job.caps)) as scratch:
+        try:
+            for name, text in (*job.files, (interpreter.script, job.code)):
+                scratch.write(name, text)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            return Finished(1, "", "", "disk", {})
+        stdout, stderr, stopped_by = _watch(process, pid, scratch, job.caps)
+        if stopped_by:
+            _end(process, pid)
+        exit_code = process.wait()
+        results = {name: content for name in job.results if (content := scratch.read(name)) is not None}
+    return Finished(exit_code, stdout, stderr, stopped_by, results)
+
+
+@functools.cache
+def require_confinement(language: Language) -> None:
+    """Raises InputError, with the cure, unless a trial run works. Call it before anything is spent."""
+    _bubblewrap()
+    trial = run_confined(Job(language, "1;"))
+    if not trial.ok:
+        cause = trial.stderr.strip() or f"exit code {trial.exit_code}"
+        raise InputError(f"{find_interpreter(language).program} does not start when confined: {cause}")
+
+
+def _bubblewrap() -> str:
+    if not (found := shutil.which("bwrap")):
+        raise InputError(f"Models' code cannot be confined, as bwrap is not on the PATH. {_CURE}")
+    return found
+
+
+@contextmanager
+def _sandbox(job: Job, interpreter: Interpreter) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
+    """Bubblewrap, and the id of the one process inside it, which has not yet started the code."""
+    launcher = _LAUNCHER.format(memory_kb=job.caps.memory_mb * 1024, open_files=_OPEN_FILES)
+    with TemporaryFile(buffering=0) as seccomp:
+        seccomp.write(seccomp_program(threads=interpreter.needs_threads))
+        seccomp.seek(0)
+        command = [_bubblewrap(), *view_arguments(job, interpreter), "--seccomp", str(seccomp.fileno())]
+        info_in, info_out = os.pipe()
+        command += ["--info-fd", str(info_out), str(SHELL), "-c", launcher, "sh"]
+        command += [str(interpreter.program), *interpreter.options, interpreter.script]
+        with open(info_in, "rb") as info:
+            with open(info_out, "wb"):
+                pipe, passed = subprocess.PIPE, (seccomp.fileno(), info_out)
+                process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env={}, pass_fds=passed)
+            description = info.read()
+    with process:
+        assert process.stdout and process.stderr
+        if not process.stdout.read(1):
+            cause = process.stderr.read().decode(errors="replace").strip()
+            raise InputError(f"Models' code cannot be confined, as bubblewrap did not start ({cause}). {_CURE}")
+        pid = json.loads(description)["child-pid"]
+        try:
+            yield process, pid
+        finally:
+            _end(process, pid)
+
+
+def _end(process: subprocess.Popen[bytes], pid: int) -> None:
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        process.wait()
+
+
+def _watch(process: subprocess.Popen[bytes], pid: int, scratch: Scratch, caps: Caps) -> tuple[str, str, Cap | None]:
+    """Lets the code start, and gathers its output. Bubblewrap holds both pipes, so the code cannot end them early."""
+    assert process.stdin and process.stdout and process.stderr
+    process.stdin.close()
+    deadline_s, room_bytes = time.monotonic() + caps.time_s, caps.output_kb * 1024
+    stdout, stderr = bytearray(), bytearray()
+    stopped_by: Cap | None = None
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ, stdout)
+        pipes.register(process.stderr, selectors.EVENT_READ, stderr)
+        while pipes.get_map() and not stopped_by:
+            for pipe, _ in pipes.select(_CHECK_EVERY_S):
+                if not (chunk := os.read(pipe.fd, 65536)):
+                    pipes.unregister(pipe.fileobj)
+                pipe.data.extend(chunk[: max(room_bytes, 0)])
+                room_bytes -= len(chunk)
+            if room_bytes < 0:
+                stopped_by = "output"
+            elif scratch.is_full():
+                stopped_by = "disk"
+            elif _count_threads(pid) > caps.threads:
+                stopped_by = "threads"
+            elif time.monotonic() > deadline_s:
+                stopped_by = "time"
+    return stdout.decode(errors="replace"), stderr.decode(errors="replace"), stopped_by
+
+
+def _count_threads(pid: int) -> int:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return len(list(Path(f"/proc/{pid}/task").iterdir()))
+    return 0
