@@ -19,6 +19,10 @@ from .episode.parts import Submission as Submission
 from .episode.parts import ToolSet as ToolSet
 from .episode.shown import note_shown as note_shown
 from .errors import InputError as InputError
+from .isolation.confined import require_confinement as require_confinement
+from .isolation.confined import run_confined as run_confined
+from .isolation.job import Caps as Caps
+from .isolation.job import Job as Job
 from .sweep.campaign import Campaign as Campaign
 from .tasks.restore.maneuvers import Maneuver as Maneuver
 from .tasks.restore.state import RestoreState as RestoreState
