@@ -77,8 +77,8 @@ def _sandbox(job: Job, interpreter: Interpreter) -> Iterator[tuple[subprocess.Po
         info_in, info_out = os.pipe()
         command += ["--info-fd", str(info_out), str(SHELL), "-c", launcher, "sh"]
         command += [str(interpreter.program), *interpreter.options, interpreter.script]
-        with open(info_in, "rb") as info:
-            with open(info_out, "wb"):
+        with os.fdopen(info_in, "rb") as info:
+            with os.fdopen(info_out, "wb"):
                 pipe, passed = subprocess.PIPE, (seccomp.fileno(), info_out)
                 process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env={}, pass_fds=passed)
             description = info.read()

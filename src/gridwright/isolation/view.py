@@ -1,5 +1,6 @@
 """What confined code can see, as bubblewrap's arguments."""
 
+import os
 import site
 import sys
 from pathlib import Path
@@ -41,8 +42,9 @@ def view_arguments(job: Job, interpreter: Interpreter) -> list[str]:
 def _private_places_in(shown: dict[Path, Path]) -> set[Path]:
     """Where a shown folder holds something private, as a standard library holds its site-packages."""
     package = Path(__file__).parents[1]
-    private = [Path.home(), Path.cwd(), package, sys.prefix, *site.getsitepackages([sys.prefix, sys.base_prefix])]
-    existing = {Path(folder).resolve() for folder in private if Path(folder).is_dir()}
+    private = [Path.home(), Path.cwd(), package, Path(sys.prefix)]
+    private += map(Path, site.getsitepackages([sys.prefix, sys.base_prefix]))
+    existing = {folder.resolve() for folder in private if os.access(folder, os.X_OK)}
     sources = {place: source.resolve() for place, source in shown.items()}
     return {
         place / folder.relative_to(source)
