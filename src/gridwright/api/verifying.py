@@ -6,10 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridwright.api.blocking import wait_for
-from gridwright.sweep.workers import Workers
+from gridwright.api.reading import open_run
+from gridwright.errors import InputError
+from gridwright.sweep.replay import replay_run
+from gridwright.sweep.store import FILE_NAME
+from gridwright.sweep.workers import Workers, open_workers
 from gridwright.tasks.restore.claims import broken_claims
 from gridwright.tasks.restore.corpus import Scenario
 from gridwright.tasks.restore.corpus_files import open_corpus
+from gridwright.workspace.finder import corpus_names
+
+OnProgress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -17,27 +24,54 @@ class Verification:
     ok: bool
     name: str
     checked: int
-    problems: dict[str, list[str]]  # by scenario
+    problems: dict[str, list[str]]  # by scenario, or by episode
 
 
 def verify(
     target: str | Path,
     *,
     quick: bool = False,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    data: str | Path | None = None,
+    scheduler: str | None = None,
+    on_progress: OnProgress = lambda done, total: None,
 ) -> Verification:
-    """Re-derives a corpus's claims. `quick` skips the search that shows that no two moves suffice."""
-    corpus = open_corpus(str(target))
-    problems: dict[str, list[str]] = {}
+    """Re-derives a run's verdicts, or a corpus's claims.
 
-    async def check(scenario: Scenario, workers: Workers) -> None:
+    `data` says where a run's data is now. `quick` skips the search that shows that no two moves solve a scenario.
+    """
+    is_run = _is_run(target)
+    if data and not is_run:
+        raise InputError(f"--data: is for verifying a run, and {target} holds no {FILE_NAME}.")
+
+    async def work() -> Verification:
+        async with open_workers(scheduler) as workers:
+            if is_run:
+                with open_run(target) as store:
+                    name = str(store.folder)
+                    checked, problems = await replay_run(store, str(data) if data else None, workers, on_progress)
+            else:
+                name, checked, problems = await _check_corpus(str(target), quick, workers, on_progress)
+        broken = {case: found for case, found in sorted(problems.items()) if found}
+        return Verification(not broken, name, checked, broken)
+
+    return wait_for(work())
+
+
+def _is_run(target: str | Path) -> bool:
+    path = Path(target).expanduser()
+    if path.exists():
+        return path.name == FILE_NAME or (path / FILE_NAME).is_file()
+    return str(target) not in corpus_names() and ("runs/results" / path / FILE_NAME).is_file()
+
+
+async def _check_corpus(
+    target: str, quick: bool, workers: Workers, on_progress: OnProgress
+) -> tuple[str, int, dict[str, list[str]]]:
+    corpus, problems = open_corpus(target), dict[str, list[str]]()
+
+    async def check(scenario: Scenario) -> None:
         problems[scenario.id] = await broken_claims(corpus, scenario, workers, exhaustive=not quick)
         on_progress(len(problems), len(corpus.scenarios))
 
-    async def work() -> None:
-        workers = Workers()
-        await asyncio.gather(*(check(scenario, workers) for scenario in corpus.scenarios.values()))
-
-    wait_for(work())
-    broken = {name: found for name, found in sorted(problems.items()) if found}
-    return Verification(not broken, corpus.name, len(problems), broken)
+    await asyncio.gather(*map(check, corpus.scenarios.values()))
+    return corpus.name, len(problems), problems

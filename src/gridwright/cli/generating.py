@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import gridwright
+from gridwright.cli.running import Scheduler
 from gridwright.cli.terminal import Json, print_json, progress_bar, say
 
 
@@ -14,11 +15,12 @@ def generate_restore(
     grid: Annotated[str, Option(help="case118 or case89pegase.")] = "case118",
     count: Annotated[int, Option(help="How many scenarios.")] = 46,
     seed: Annotated[int, Option(help="The same seed gives the same corpus.")] = 0,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Make restoration scenarios, each with a stable witness. The same command resumes."""
     with progress_bar("Scenarios") as update:
-        result = gridwright.generate_restore(grid, out, count=count, seed=seed, on_progress=update)
+        result = gridwright.generate_restore(grid, out, count=count, seed=seed, scheduler=scheduler, on_progress=update)
     if as_json:
         print_json(result)
     else:

@@ -1,14 +1,19 @@
 """The command that runs a campaign."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import gridwright
 from gridwright.cli import run_views
-from gridwright.cli.terminal import RESUME, Json, dollars, print_json, progress_bar, say
+from gridwright.cli.terminal import RESUME, Json, dollars, print_json, print_table, progress_bar, say
 from gridwright.errors import StoppedEarlyError
+
+if TYPE_CHECKING:
+    from gridwright.api.running import DryRun
+
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Send solver work to this Dask scheduler.")]
 
 
 def run(
@@ -23,25 +28,34 @@ def run(
     goal: Annotated[str | None, Option(help="restorebench, stable or secure.")] = None,
     repeats: Annotated[int | None, Option(help="Episodes for each case and arm.")] = None,
     limit: Annotated[int | None, Option(help="Run only the first N cases.")] = None,
+    concurrency: Annotated[int | None, Option(help="Episodes in flight.")] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="The most that the run may cost, its earlier starts included.")
+    ] = None,
+    scheduler: Scheduler = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the queue and an estimate. Needs no key and spends nothing.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run or resume a campaign. Options override its file."""
+    chosen: dict[str, Any] = {"out": out, "data": data, "models": model, "graphs": graph, "tools": tools, "goal": goal}
+    chosen |= {"repeats": repeats, "limit": limit, "concurrency": concurrency, "max_cost_usd": max_cost}
+    if dry_run:
+        from gridwright.api import running
+
+        (print_json if as_json else _print_queue)(running.dry_run(campaign, **chosen))
+        return
     with progress_bar("Episodes") as update:
         result = gridwright.run(
             campaign,
-            out=out,
-            data=data,
-            models=model,
-            graphs=graph,
-            tools=tools,
-            goal=goal,
-            repeats=repeats,
-            limit=limit,
+            scheduler=scheduler,
             on_progress=lambda now: update(
                 now.finished,
                 now.planned,
                 f"spent {dollars(now.spent_usd)}{' + unpriced' * bool(now.unpriced_calls)}",
             ),
+            **chosen,
         )
     if as_json:
         print_json(result)
@@ -50,3 +64,23 @@ def run(
         say(f"Stored in {result.folder}. List its episodes with: gridwright show {result.folder}")
     if result.stopped:
         raise StoppedEarlyError(f"Stopped early: {result.stopped}\n{RESUME}")
+
+
+def _print_queue(queue: "DryRun") -> None:
+    rows = (
+        [
+            *(name or "-" for name in (each.arm.graph, each.arm.model, each.arm.tools, each.arm.prompt)),
+            *(each.planned, each.pending, _span(each.cost_usd), each.basis),
+        ]
+        for each in queue.arms
+    )
+    print_table(["graph", "model", "tools", "prompt", "episodes", "to run", "estimate", "from"], rows)
+    shown = " ".join(queue.cases[:100]) + " ..." * (len(queue.cases) > 100)
+    say(f"\nCases, in order: {shown}")
+    say(f"{len(queue.cases)} cases x {len(queue.arms)} arms x {queue.repeats} repeats = {queue.planned} episodes.")
+    say(f"To run: {queue.pending}. Estimated cost: {_span(queue.cost_usd)}. Spent: {dollars(queue.spent_usd)}.")
+    say("An estimate from prompts runs from one call a role to every slot and tool call used, with nothing cached.")
+
+
+def _span(range_usd: tuple[float, float] | None) -> str:
+    return " to ".join(dict.fromkeys(map(dollars, range_usd or [None])))

@@ -5,17 +5,20 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import gridwright
+from gridwright.cli.running import Scheduler
 from gridwright.cli.terminal import Json, print_json, progress_bar, say
 
 
 def verify(
-    target: Annotated[str, Argument(help="A corpus folder, or a shipped corpus's name.")],
+    target: Annotated[str, Argument(help="A run, a corpus folder, or a shipped corpus's name.")],
     quick: Annotated[bool, Option("--quick", help="Skip the search that shows that no two moves suffice.")] = False,
+    data: Annotated[str | None, Option(help="For a run: where its data is now, if that has moved.")] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Re-derive a corpus's claims. Exits with 2 if one does not hold."""
+    """Re-derive a corpus's claims, or a run's verdicts. Exits with 2 if one does not hold."""
     with progress_bar("Checked") as update:
-        result = gridwright.verify(target, quick=quick, on_progress=update)
+        result = gridwright.verify(target, quick=quick, data=data, scheduler=scheduler, on_progress=update)
     if as_json:
         print_json(result)
     else:

@@ -9,14 +9,13 @@ from langgraph.runtime import Runtime
 
 from gridwright.episode import conventions as keys
 from gridwright.episode.board import Board
-from gridwright.episode.budget import EpisodeEnded, Meter
+from gridwright.episode.budget import EpisodeEnded, judging
 from gridwright.episode.conversation import Conversation
 from gridwright.episode.lineup import Lineup
 from gridwright.episode.models import Caller
 from gridwright.episode.parts import GraphState, Submission
 from gridwright.episode.records import Turn
 from gridwright.episode.toolbox import Toolbox
-from gridwright.episode.tracing import Tracing
 from gridwright.episode.transcript import Transcript
 from gridwright.files import to_json
 
@@ -28,9 +27,7 @@ class Episode(Board[Any]):
     rng: random.Random  # seeded by the campaign, the case and the repeat
     _lineup: Lineup
     _case_id: str
-    _meter: Meter
     _caller: Caller
-    _traces: Tracing
     _turns: list[Turn]
 
     def __post_init__(self) -> None:
@@ -65,7 +62,7 @@ class Episode(Board[Any]):
         }
         transcript = Transcript(*lineup.prompts.messages(role, public | variables))
         attributes = {keys.AGENT: role, keys.PROVIDER: seat.model.model.provider, keys.SLOT: turn.slot}
-        with self._traces.span("invoke_agent", role, attributes):
+        with self._caller.traces.span("invoke_agent", role, attributes):
             submission = await Conversation(
                 seat,
                 lineup.task,
@@ -74,8 +71,8 @@ class Episode(Board[Any]):
                 toolbox,
                 lineup.prompts,
                 self._caller,
-                self._meter,
-                self._traces,
+                self._caller.meter,
+                self._caller.traces,
             ).run()
         turn.answer = submission.answer and submission.answer.model_dump(mode="json", exclude={"proposal"})
         turn.proposals = [proposal.model_dump(mode="json") for proposal in submission.proposals]
@@ -83,7 +80,7 @@ class Episode(Board[Any]):
 
     @cached_property
     def _toolbox(self) -> Toolbox:
-        return Toolbox(self._lineup.tool_sets, Board(self._referee))
+        return Toolbox(self._lineup.tool_sets, Board(self._referee), self._caller.meter, self._caller.replay)
 
 
 async def submit(episode: Episode, submission: Submission) -> None:
@@ -92,7 +89,8 @@ async def submit(episode: Episode, submission: Submission) -> None:
     for proposal in submission.proposals or [None]:
         if referee.done:
             return
-        with episode._traces.span("verdict", referee.task.name, {keys.SLOT: len(referee.steps) + 1}) as span:
+        attributes = {keys.SLOT: len(referee.steps) + 1}
+        with judging(), episode._caller.traces.span("verdict", referee.task.name, attributes) as span:
             if proposal is None:
                 step = referee.forfeit(submission.problem or "no proposal was made", submission.role)
             else:

@@ -8,6 +8,8 @@ AGENT = "gen_ai.agent.name"
 CONVERSATION = "gen_ai.conversation.id"
 PROVIDER = "gen_ai.provider.name"
 REQUEST_MODEL = "gen_ai.request.model"
+REQUEST_TEMPERATURE = "gen_ai.request.temperature"
+REQUEST_MAX_TOKENS = "gen_ai.request.max_tokens"
 RESPONSE_MODEL = "gen_ai.response.model"
 RESPONSE_ID = "gen_ai.response.id"
 FINISH_REASONS = "gen_ai.response.finish_reasons"
@@ -36,6 +38,8 @@ SLOT = "gridwright.slot"
 PROPOSAL = "gridwright.proposal"
 COST_USD = "gridwright.cost_usd"
 LATENCY_S = "gridwright.latency_s"
+RETRIES = "gridwright.retries"
+SOLVER_CALLS = "gridwright.solver_calls"
 
 # These hold JSON with one list item a line, so that the store can keep a repeated message once.
 CONTENT_KEYS = (SYSTEM_INSTRUCTIONS, INPUT_MESSAGES, OUTPUT_MESSAGES, TOOL_DEFINITIONS, TOOL_RESULT)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel, create_model
 
 from gridwright.episode.budget import Limits
-from gridwright.episode.models import BoundModel
+from gridwright.episode.chat import BoundModel
 from gridwright.episode.parts import Proposing, Role, ToolSet
 from gridwright.tasks.protocol import Task
 

@@ -37,10 +37,15 @@ class Role:
 
 @dataclass(frozen=True)
 class ToolSet:
-    """`make` is called for each episode, so its tools may keep state."""
+    """`make` is called for each episode, so its tools may keep state.
+
+    A resumed episode calls its tools again. Set `journalled` for tools that cost money or may answer differently:
+    their results are then stored, and replayed without a call.
+    """
 
     make: Callable[[Board[Any]], Sequence[BaseTool]]
     tasks: Collection[str] | None = None  # None serves every task
+    journalled: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,21 @@
 
 import random
 import traceback
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from langgraph.errors import GraphRecursionError
 from langsmith import tracing_context
 
 from gridwright.episode import conventions as keys
-from gridwright.episode.budget import EpisodeEnded, Meter, TimedCompute
+from gridwright.episode.budget import EpisodeEnded, EpisodeSuspended, Meter, TimedCompute, judging
 from gridwright.episode.context import Episode, submit
+from gridwright.episode.dispatch import Dispatcher
+from gridwright.episode.journal import Journal, Replay
 from gridwright.episode.lineup import Lineup
-from gridwright.episode.models import Caller, Journal, ProviderError
+from gridwright.episode.models import Caller
 from gridwright.episode.parts import Submission
 from gridwright.episode.records import Outcome, Span, Status, Turn
+from gridwright.episode.redaction import redacted
 from gridwright.episode.referee import Referee
 from gridwright.episode.review import review
 from gridwright.episode.tracing import Tracing
@@ -21,47 +24,49 @@ from gridwright.episode.tracing import Tracing
 _NODE_VISITS_PER_SLOT = 8  # only a backstop: the slots and the clock are what end an episode
 
 
-async def run_episode(
-    lineup: Lineup,
-    case_id: str,
-    repeat: int,
-    journal: Journal,
-    timed_compute: TimedCompute,
-    traces: Tracing,
-    on_spend: Callable[[float | None], None],
-) -> tuple[Outcome, list[Span]]:
-    """Raises ProviderError if a model cannot be reached. Any other trouble becomes the episode's status."""
-    meter, turns, spans = Meter(lineup.limits), list[Turn](), list[Span]()
+@dataclass(frozen=True)
+class Services:
+    """What all the episodes of a run share."""
 
+    timed_compute: TimedCompute
+    traces: Tracing
+    dispatcher: Dispatcher
+
+
+async def run_episode(
+    lineup: Lineup, case_id: str, repeat: int, journal: Journal, services: Services
+) -> tuple[Outcome, list[Span]]:
+    """Raises EpisodeSuspended if it has to stay pending. Any other trouble becomes the episode's status."""
+    meter, turns, spans = Meter(lineup.limits), list[Turn](), list[Span]()
+    timed_compute, traces = services.timed_compute, services.traces
     referee, result = None, {}
     with traces.episode(lineup.graph_name, {keys.CASE: case_id}, spans) as root:
         try:
-            referee = Referee(lineup.task, await lineup.task.begin(case_id, meter.charging(timed_compute)))
+            with judging():
+                referee = Referee(lineup.task, await lineup.task.begin(case_id, meter.charging(timed_compute)))
             meter.clock_s = 0.0  # loading the case is not the agent's time
-            caller = Caller(meter, journal, traces, on_spend)
+            caller = Caller(meter, Replay(journal), traces, services.dispatcher)
             rng = random.Random(f"{lineup.seed} {case_id} {repeat}")
-            episode = Episode(referee, rng, lineup, case_id, meter, caller, traces, turns)
+            episode = Episode(referee, rng, lineup, case_id, caller, turns)
             status, ending = await _play(lineup, case_id, episode)
             if referee.success:
                 status, ending = "SUCCESS", ""
-            clock_s, result = meter.clock_s, dict(await referee.attempt.conclude())
-        except ProviderError:
+            with judging():
+                clock_s, result = meter.clock_s, dict(await referee.attempt.conclude())
+        except EpisodeSuspended:
             raise
         except Exception as error:
-            status, ending, clock_s = (
-                "HARNESS_ERROR",
-                "".join(traceback.format_exception(error)),
-                meter.clock_s,
-            )
+            status, clock_s = "HARNESS_ERROR", meter.clock_s
+            ending = redacted("".join(traceback.format_exception(error)))
             root.set_attribute(keys.ERROR_TYPE, type(error).__name__)
-        root.set_attribute(keys.STATUS, status)
+        root.set_attributes({keys.STATUS: status, keys.SOLVER_CALLS: meter.solver_calls})
     outcome = Outcome(
         status=status,
         success=status == "SUCCESS",
         ending=ending,
         steps=referee.steps if referee else [],
         turns=turns,
-        n_model_calls=sum(turn.n_model_calls for turn in turns),
+        n_model_calls=meter.model_calls,
         n_tool_calls=sum(len(turn.tool_uses) for turn in turns),
         n_faults=sum(len(turn.faults) for turn in turns),
         tokens=meter.tokens,

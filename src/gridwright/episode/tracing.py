@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from opentelemetry.context import Context
+from opentelemetry.context import Context, attach, detach
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Span as LiveSpan
-from opentelemetry.trace import SpanKind
+from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 
 from gridwright.episode.conventions import ERROR_TYPE, OPERATION, WORKFLOW
+from gridwright.episode.exporting import exporter_from_environment
 from gridwright.episode.records import Span
+from gridwright.episode.redaction import redacted
 
 
 class _Collector(SpanProcessor):
@@ -47,26 +49,36 @@ class _Collector(SpanProcessor):
 
 
 class Tracing:
-    """A run's own tracer. It leaves the process's global provider alone."""
+    """A run's own tracer. It leaves the process's global provider alone. Close it, to flush the exporter."""
 
     def __init__(self) -> None:
         # Set outright, so that OTEL variables meant for an exporter cannot thin or cut the stored trace.
-        whole = SpanLimits(max_attribute_length=SpanLimits.UNSET, max_span_attribute_length=SpanLimits.UNSET)
-        resource = Resource.create({"service.name": "gridwright"})
-        provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, span_limits=whole)
+        whole = SpanLimits(
+            max_span_attributes=SpanLimits.UNSET,
+            max_events=SpanLimits.UNSET,
+            max_event_attributes=SpanLimits.UNSET,
+            max_attribute_length=SpanLimits.UNSET,
+            max_span_attribute_length=SpanLimits.UNSET,
+        )
+        resource = Resource.create()
+        if str(resource.attributes["service.name"]).startswith("unknown_service"):
+            resource = resource.merge(Resource({"service.name": "gridwright"}))
+        self._provider = TracerProvider(ALWAYS_ON, resource, shutdown_on_exit=False, span_limits=whole)
+        self._provider._disabled = False  # OTEL_SDK_DISABLED, for which there is no argument
         self._collector = _Collector()
-        provider.add_span_processor(self._collector)
-        self._tracer = provider.get_tracer("gridwright")
+        for processor in filter(None, (self._collector, exporter_from_environment())):
+            self._provider.add_span_processor(processor)
+        self._tracer = self._provider.get_tracer("gridwright")
+
+    def close(self) -> None:
+        self._provider.shutdown()
 
     @contextmanager
     def episode(self, graph: str, attributes: dict[str, Any], spans: list[Span]) -> Iterator[LiveSpan]:
         """A root span. Once it ends, `spans` holds its whole trace."""
-        attributes = {OPERATION: "invoke_workflow", WORKFLOW: graph, **attributes}
         trace_id = 0
         try:
-            with self._tracer.start_as_current_span(
-                f"invoke_workflow {graph}", Context(), attributes=attributes
-            ) as root:
+            with self.span("invoke_workflow", graph, {WORKFLOW: graph, **attributes}, Context()) as root:
                 trace_id = root.get_span_context().trace_id
                 self._collector.by_trace[trace_id] = spans
                 yield root
@@ -74,12 +86,19 @@ class Tracing:
             self._collector.by_trace.pop(trace_id, None)
 
     @contextmanager
-    def span(self, operation: str, subject: str, attributes: dict[str, Any]) -> Iterator[LiveSpan]:
+    def span(
+        self, operation: str, subject: str, attributes: dict[str, Any], parent: Context | None = None
+    ) -> Iterator[LiveSpan]:
         kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
-        attributes = {OPERATION: operation, **attributes}
-        with self._tracer.start_as_current_span(f"{operation} {subject}", kind=kind, attributes=attributes) as span:
-            try:
-                yield span
-            except Exception as error:
-                span.set_attribute(ERROR_TYPE, type(error).__name__)
-                raise
+        span = self._tracer.start_span(f"{operation} {subject}", parent, kind, {OPERATION: operation, **attributes})
+        token = attach(set_span_in_context(span))
+        try:
+            yield span
+        except Exception as error:
+            # Not the SDK's own record of it, whose stack trace could hold a key.
+            span.set_attribute(ERROR_TYPE, type(error).__name__)
+            span.set_status(StatusCode.ERROR, redacted(f"{type(error).__name__}: {error}"))
+            raise
+        finally:
+            detach(token)
+            span.end()

@@ -30,6 +30,10 @@ class Transcript:
         return json_list(self._messages_json)
 
     @property
+    def is_opening(self) -> bool:
+        return len(self._messages_json) == 1
+
+    @property
     def digest(self) -> str:
         return self._hash.hexdigest()
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from gridwright.episode.budget import Limits
+from gridwright.episode.dispatch import DEFAULT_OUTAGE_S
 from gridwright.errors import InputError
 from gridwright.files import Settings, read_text, validated
-from gridwright.workspace.finder import FOLLOWER, Workspace
+from gridwright.workspace.finder import FOLLOWER, Workspace, corpus_names
 from gridwright.workspace.model_spec import ModelSpec
 
 NO_TOOLS = "none"
@@ -25,6 +26,7 @@ class Campaign(Settings):
     description: str = ""
     task: str = "restore"
     data: str | None = None
+    needs_data: str | None = None  # what `--data` must name, in a campaign that has no data of its own
     cases: Names | None = None
     limit: int | None = Field(None, gt=0, strict=True)
     options: dict[str, Any] = {}  # the task's own
@@ -34,14 +36,19 @@ class Campaign(Settings):
     prompts: Names = ("default",)
     repeats: int = Field(1, gt=0, le=MAX_REPEATS, strict=True)
     seed: int = 0
-    concurrency: int = Field(8, gt=0, le=4096, strict=True)
+    concurrency: int | None = Field(None, gt=0, le=4096, strict=True)
+    max_cost_usd: float | None = Field(None, ge=0)  # for the whole run, over all its starts
+    outage_s: float = Field(DEFAULT_OUTAGE_S, gt=0)
     limits: Limits = Limits()
 
     def overridden(self, *, goal: str | None = None, **overrides: Any) -> "Campaign":
         """A copy with each given value in place of the file's."""
         values = dict(self) | {key: value for key, value in overrides.items() if value not in (None, [], ())}
         if overrides.get("data") is not None:
-            values["data"] = str(overrides["data"])
+            data = str(overrides["data"])
+            # In full, so that the run can be verified from any folder.
+            is_path = data not in corpus_names() and Path(data).expanduser().exists()
+            values["data"] = str(Path(data).expanduser().resolve()) if is_path else data
             if overrides.get("cases") is None and self.data is not None:
                 values["cases"] = None  # they named cases of the data that was replaced
         if goal is not None:

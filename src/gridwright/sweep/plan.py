@@ -1,8 +1,9 @@
 """Resolves a campaign into arms and cases. Whatever is wrong is found here, before anything is spent."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -10,14 +11,15 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from gridwright.episode.board import Board
+from gridwright.episode.chat import BoundModel, Model
 from gridwright.episode.lineup import HeldToolSet, Lineup, Seat, answer_type
-from gridwright.episode.models import BoundModel, Model
 from gridwright.episode.parts import Graph, Role, ToolSet
 from gridwright.episode.records import SCHEMA_VERSION, Arm
 from gridwright.episode.referee import Referee
 from gridwright.errors import InputError, suggest
 from gridwright.files import digest
 from gridwright.sweep.campaign import NO_TOOLS, Campaign
+from gridwright.sweep.tool_schemas import check_schema
 from gridwright.tasks.protocol import Case, Compute, Task
 from gridwright.workspace.finder import ORACLE, Loaded, Workspace, broken, load_task
 from gridwright.workspace.model_spec import ModelSpec
@@ -25,6 +27,7 @@ from gridwright.workspace.models import load_model
 from gridwright.workspace.prompts import Templates
 
 Schemas = list[dict[str, Any]]
+_CASES_OPENED_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -33,23 +36,33 @@ class Plan:
     task: Task
     cases: Sequence[Case]
     arms: Sequence[tuple[Arm, Lineup]]
+    models: Sequence[Model]
 
 
 async def make_plan(
-    campaign: Campaign, workspace: Workspace, compute: Compute, chat_models: Mapping[str, BaseChatModel]
+    campaign: Campaign,
+    workspace: Workspace,
+    compute: Compute,
+    chat_models: Mapping[str, BaseChatModel],
+    *,
+    offline: bool = False,
 ) -> Plan:
+    """An `offline` plan needs no key, and cannot be run."""
+    if campaign.needs_data and not campaign.data:
+        raise InputError(f"data: pass --data, naming {campaign.needs_data}.")
     task = load_task(campaign.task, campaign.data, campaign.options)
     cases = _chosen_cases(campaign, task)
     # Tool sets are tried on a real case, which needs a worker. Names are quicker to check, so they go first.
-    resolver = _Resolver(campaign, workspace, task, cases, chat_models)
+    resolver = _Resolver(campaign, workspace, task, cases, partial(load_model, supplied=chat_models, offline=offline))
     await resolver.try_tool_sets(compute)
     arms = {arm.key: (arm, lineup) for graph in campaign.graphs for arm, lineup in resolver.arms_of(graph)}
-    return Plan(campaign, task, cases, list(arms.values()))
+    return Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()))
 
 
 async def open_cases(task: Task, case_ids: Sequence[str], compute: Compute) -> None:
     """Raises InputError if any case cannot be loaded."""
-    await asyncio.gather(*(task.begin(case_id, compute) for case_id in case_ids))
+    for start in range(0, len(case_ids), _CASES_OPENED_AT_ONCE):
+        await asyncio.gather(*(task.begin(each, compute) for each in case_ids[start : start + _CASES_OPENED_AT_ONCE]))
 
 
 def _chosen_cases(campaign: Campaign, task: Task) -> list[Case]:
@@ -60,6 +73,29 @@ def _chosen_cases(campaign: Campaign, task: Task) -> list[Case]:
     return [by_id[name] for name in dict.fromkeys(campaign.cases or by_id)][: campaign.limit]
 
 
+def _model_key(spec: ModelSpec) -> str:
+    return f"{spec.model_dump_json()} {spec.base_url}"
+
+
+def _check_priced(campaign: Campaign, spec: ModelSpec, model: Model) -> None:
+    """A cap on money is refused unless it can hold."""
+    cap = "--max-cost" if campaign.max_cost_usd is not None else "limits.cost_usd" if campaign.limits.cost_usd else ""
+    if cap and model.price is None:
+        cure = "Give it one in the campaign: price_usd_per_mtok = { input = 1, output = 5 }."
+        raise InputError(f"{cap}: {spec.name} has no known price. {cure}")
+    if campaign.max_cost_usd is not None and not (model.max_tokens or model.is_free):
+        raise InputError(f"{cap}: {spec.name} has no output limit, so a call could cost anything. Give it max_tokens.")
+
+
+def _check_distinct(entries: Sequence[ModelSpec]) -> None:
+    """An arm's key leaves out where its model is served, so such entries would silently become one."""
+    urls: dict[str, str | None] = {}
+    for entry in entries:
+        identity = digest([entry.identity(), {role: spec.identity() for role, spec in entry.roles.items()}])
+        if urls.setdefault(identity, entry.base_url) != entry.base_url:
+            raise InputError(f"models: {entry.name} is listed with two base URLs. Serve each under a name of its own.")
+
+
 class _Resolver:
     def __init__(
         self,
@@ -67,7 +103,7 @@ class _Resolver:
         workspace: Workspace,
         task: Task,
         cases: Sequence[Case],
-        chat_models: Mapping[str, BaseChatModel],
+        load: Callable[[ModelSpec], Model],
     ) -> None:
         self.campaign, self.workspace, self.task, self.cases = campaign, workspace, task, cases
         self.graphs = {name: self._graph(name) for name in campaign.graphs if name != ORACLE}
@@ -82,8 +118,11 @@ class _Resolver:
             for role in entry.roles:
                 workspace.path("role", role)
             for spec in map(entry.for_role, self.roles):
-                if (key := spec.model_dump_json()) not in self.models:
-                    self.models[key] = load_model(spec, chat_models)
+                if _model_key(spec) not in self.models:
+                    self.models[_model_key(spec)] = model = load(spec)
+                    _check_priced(campaign, spec, model)
+        if self.roles:
+            _check_distinct(campaign.models)
         if ORACLE in campaign.graphs:
             for case in cases:
                 task.reference(case.id)
@@ -96,6 +135,8 @@ class _Resolver:
         for name, loaded in tool_sets.items():
             try:
                 self.schemas[name] = [convert_to_openai_tool(tool) for tool in loaded.part.make(board)]
+            except InputError:
+                raise
             except Exception as error:
                 raise broken(loaded.path, error) from error
 
@@ -133,13 +174,20 @@ class _Resolver:
                 settings={
                     "seed": campaign.seed,
                     "limits": campaign.limits.model_dump(exclude_defaults=True),
-                    "models": {role: spec.identity() for role, spec in specs.items()},
+                    "models": {role: self._identity(spec) for role, spec in specs.items()},
                 },
                 stamps=stamps,
             )
             seats = {role.name: self._seat(role, specs[role.name], kit) for role in roles}
             held = [HeldToolSet(loaded.name, loaded.part, loaded.built_in) for loaded in kit]
             yield arm, Lineup(task, name, compiled, seats, held, templates, campaign.limits, campaign.seed)
+
+    def _identity(self, spec: ModelSpec) -> dict[str, Any]:
+        model = self.models[_model_key(spec)]
+        identity = spec.model_copy(update={"max_tokens": model.max_tokens}).identity()
+        if self.campaign.limits.cost_usd and spec.price_usd_per_mtok:  # only then can a price change a result
+            identity["price_usd_per_mtok"] = spec.price_usd_per_mtok.model_dump()
+        return identity
 
     def _graph(self, name: str) -> Loaded[Graph]:
         graph = self.workspace.load("graph", name, Graph)
@@ -164,4 +212,7 @@ class _Resolver:
         if twice := [name for name in names if names.count(name) > 1]:
             sets = "+".join(loaded.name for loaded in kit)
             raise InputError(f"tools: with {sets}, role {role.name} has two tools named {twice[0]}. Keep one.")
-        return Seat(role.name, role.part, answer, BoundModel(self.models[spec.model_dump_json()], schemas))
+        model = self.models[_model_key(spec)]
+        for schema in schemas:
+            check_schema(schema, model.provider)
+        return Seat(role.name, role.part, answer, BoundModel(model, schemas))

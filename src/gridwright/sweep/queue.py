@@ -1,8 +1,12 @@
 """The unfinished side of a run: which cells are waiting, and the replies already paid for."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from gridwright.episode.budget import RunSuspended
+from gridwright.episode.journal import decode
 from gridwright.episode.records import Arm
 from gridwright.files import digest, to_json
 from gridwright.sweep.store import Store
@@ -16,20 +20,22 @@ class Cell(NamedTuple):
     repeat: int
 
 
-def enqueue(store: Store, campaign_json: str, arms: Sequence[Arm], cases: Sequence[Case], repeats: int) -> None:
-    """Queues the cells case by case, so that a run stopped early is still a fair comparison."""
+def planned_cells(arms: Sequence[Arm], cases: Sequence[Case], repeats: int) -> Iterator[tuple[Cell, Case]]:
+    """Case by case, so that a run stopped early is still a fair comparison."""
     keys = [arm.key for arm in arms]
-    cells = (
-        (digest([key, case.id, case.digest, repeat]), key, case.id, repeat, to_json(case.tags))
-        for case in cases
-        for repeat in range(1, repeats + 1)
-        for key in keys
-    )
-    with store.db as db:
+    for case in cases:
+        for repeat in range(1, repeats + 1):
+            for key in keys:
+                yield Cell(digest([key, case.id, case.digest, repeat]), key, case.id, repeat), case
+
+
+def enqueue(store: Store, campaign_json: str, arms: Sequence[Arm], cases: Sequence[Case], repeats: int) -> None:
+    cells = ((*cell, to_json(case.tags)) for cell, case in planned_cells(arms, cases, repeats))
+    with suspending_on_failure(store), store.db as db:
         db.executemany(
             "INSERT INTO arms VALUES (?, ?, ?)"
             " ON CONFLICT DO UPDATE SET arm = excluded.arm, campaign = excluded.campaign",
-            [(key, to_json(arm), campaign_json) for key, arm in zip(keys, arms, strict=True)],
+            [(arm.key, to_json(arm), campaign_json) for arm in arms],
         )
         db.execute("UPDATE cells SET place = NULL")
         db.executemany(
@@ -50,14 +56,33 @@ def pending_cells(store: Store) -> list[Cell]:
     return [Cell(*row) for row in store.db.execute(query)]
 
 
+def spent_usd(store: Store) -> float:
+    """What the run has paid so far, in every arm that it ever had. Only a scored episode has lost its journal."""
+    query = "SELECT total(json_extract(outcome, '$.cost_usd')) FROM outcomes JOIN cells ON cell = id WHERE scored"
+    (scored_usd,) = store.db.execute(query).fetchone()
+    entries = store.db.execute("SELECT entry FROM journal")
+    return float(scored_usd + sum(decode(entry).get("cost_usd") or 0.0 for (entry,) in entries))
+
+
+@contextmanager
+def suspending_on_failure(store: Store) -> Iterator[None]:
+    """Nothing more may be paid for once replies cannot be kept."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise RunSuspended(f"{store.folder} cannot be written ({error}). Check that its disk has room.") from error
+
+
 class CellJournal(NamedTuple):
     store: Store
     cell: str
 
     def recall(self, key: str) -> str | None:
-        row = self.store.db.execute("SELECT entry FROM journal WHERE cell = ? AND key = ?", (self.cell, key)).fetchone()
+        with suspending_on_failure(self.store):
+            query = "SELECT entry FROM journal WHERE cell = ? AND key = ?"
+            row = self.store.db.execute(query, (self.cell, key)).fetchone()
         return row[0] if row else None
 
     def record(self, key: str, entry: str) -> None:
-        with self.store.db as db:
+        with suspending_on_failure(self.store), self.store.db as db:
             db.execute("INSERT INTO journal VALUES (?, ?, ?)", (self.cell, key, entry))

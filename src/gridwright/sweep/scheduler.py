@@ -2,55 +2,80 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from gridwright.episode.models import ProviderError
-from gridwright.episode.runner import run_episode
+from gridwright.episode.budget import EpisodeSuspended, RunSuspended
+from gridwright.episode.dispatch import Dispatcher
+from gridwright.episode.runner import Services, run_episode
 from gridwright.episode.tracing import Tracing
+from gridwright.episode.wallet import Wallet
 from gridwright.sweep.plan import Plan, open_cases
-from gridwright.sweep.queue import CellJournal, pending_cells
+from gridwright.sweep.queue import Cell, CellJournal, pending_cells, spent_usd, suspending_on_failure
 from gridwright.sweep.store import Store
 from gridwright.sweep.workers import Workers
 
+_LEAST_CONCURRENCY = 8
 
-@dataclass
+
+@dataclass(frozen=True)
 class Progress:
     planned: int
     finished: int
-    spent_usd: float = 0.0  # since this start, on models whose price is known
-    unpriced_calls: int = 0
+    spent_usd: float  # by the whole run, on models whose price is known
+    unpriced_calls: int  # since this start
 
 
-async def run_plan(plan: Plan, store: Store, workers: Workers, on_progress: Callable[[Progress], None]) -> str | None:
+async def run_plan(
+    plan: Plan, store: Store, workers: Workers, traces: Tracing, on_progress: Callable[[Progress], None]
+) -> str | None:
     """Returns why it stopped early, if it did."""
     campaign, pending = plan.campaign, pending_cells(store)
     planned = len(plan.arms) * len(plan.cases) * campaign.repeats
-    progress = Progress(planned, finished=planned - len(pending))
-    on_progress(progress)
-    await open_cases(plan.task, list(dict.fromkeys(cell.case for cell in pending)), workers)
-    lineups = {arm.key: lineup for arm, lineup in plan.arms}
-    queue, traces, failures = iter(pending), Tracing(), list[str]()
+    finished = planned - len(pending)
+    wallet = Wallet(campaign.max_cost_usd, spent_usd(store))
 
-    def on_spend(cost_usd: float | None) -> None:
-        progress.spent_usd += cost_usd or 0.0
-        progress.unpriced_calls += cost_usd is None
-        on_progress(progress)
+    def report() -> None:
+        on_progress(Progress(planned, finished, wallet.spent_usd, wallet.unpriced_calls))
+
+    report()
+    await open_cases(plan.task, list(dict.fromkeys(cell.case for cell in pending)), workers)
+    dispatcher = Dispatcher(wallet, campaign.outage_s, report)
+    services = Services(workers.timed, traces, dispatcher)
+    lineups = {arm.key: lineup for arm, lineup in plan.arms}
+    queue, reasons = iter(pending), dict[str, None]()
+
+    async def run_cell(cell: Cell) -> None:
+        nonlocal finished
+        lineup = lineups[cell.arm]
+        for seat in lineup.seats.values():
+            if reason := dispatcher.why_stopped(seat.model.model):
+                raise EpisodeSuspended(reason)
+        outcome, spans = await run_episode(lineup, cell.case, cell.repeat, CellJournal(store, cell.id), services)
+        with suspending_on_failure(store):
+            store.finish(cell.id, outcome, spans)
+        finished += 1
+        report()
 
     async def work() -> None:
-        while not failures and (cell := next(queue, None)):
-            journal = CellJournal(store, cell.id)
+        while not dispatcher.halted_because and (cell := next(queue, None)):
             try:
-                outcome, spans = await run_episode(
-                    lineups[cell.arm], cell.case, cell.repeat, journal, workers.timed, traces, on_spend
-                )
-            except ProviderError as error:
-                failures.append(str(error))
-            else:
-                store.finish(cell.id, outcome, spans)
-                progress.finished += 1
-                on_progress(progress)
+                await run_cell(cell)
+            except EpisodeSuspended as suspended:
+                if isinstance(suspended, RunSuspended):
+                    dispatcher.halt(str(suspended))
+                reasons[dispatcher.halted_because or str(suspended)] = None
 
+    concurrency = _concurrency(plan, workers)
+    # Bedrock's client and plain tool functions each hold a thread, and a wait for one would pass for latency.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(4 * concurrency))
     async with asyncio.TaskGroup() as group:
-        for _ in range(min(campaign.concurrency, len(pending))):
+        for _ in range(min(concurrency, len(pending))):
             group.create_task(work())
-    return failures[0] if failures else None
+    return "\n".join(list(reasons)[:5]) or None
+
+
+def _concurrency(plan: Plan, workers: Workers) -> int:
+    """Unless the campaign says, enough to keep every core and every model's own allowance in use."""
+    allowances = sum(model.concurrency or 0 for model in plan.models)
+    return plan.campaign.concurrency or max(_LEAST_CONCURRENCY, workers.count, allowances)

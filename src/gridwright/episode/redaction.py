@@ -1,0 +1,30 @@
+"""Takes credentials out of error text, which providers and proxies are apt to echo them in."""
+
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote, urlsplit
+
+_MARK = "[redacted]"
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # a shorter value, such as "x" or "true", would match ordinary words
+_SECRET_SHAPES = re.compile(
+    r"(?<=://)[^\s/'\"]+(?=@)"  # a URL's user and password
+    r"|(?<=\?)[\w.-]+=[^\s'\"]+"  # a URL's query
+    r"|(?:(?<=Bearer )|(?<=Basic ))[\w.~+/=-]{8,}"
+    r"|\bsk-[\w*.-]{6,}"  # OpenAI echoes both ends of a wrong key
+)
+
+
+def redacted(text: str, secrets: Iterable[str] = ()) -> str:
+    in_environment = [value for name, value in os.environ.items() if _SECRET_NAME.search(name)]
+    for secret in sorted({each.strip() for each in (*secrets, *in_environment)}, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, _MARK)
+    return _SECRET_SHAPES.sub(_MARK, text)
+
+
+def secrets_in(url: str) -> list[str]:
+    parts = urlsplit(url)
+    values = [parts.password or parts.username or "", *(pair.partition("=")[2] for pair in parts.query.split("&"))]
+    return [*values, *map(unquote, values)]

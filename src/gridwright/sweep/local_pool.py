@@ -1,0 +1,92 @@
+"""Solver processes on this machine, one for each core. One that dies takes no other work with it."""
+
+import asyncio
+import functools
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import loky
+
+from gridwright.cpu_clock import call_timed
+
+T = TypeVar("T")
+
+_IDLE_EXIT_S = 60
+_SHARED_TRIES = 2
+# Each worker has one core, so a library's own threads would only compete with the other workers.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Python would otherwise let a `random.py` in the working folder run in each helper process.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+
+
+class LocalPool:
+    def __init__(self) -> None:
+        self.count: int = loky.cpu_count()
+        self._alone = asyncio.Lock()
+
+    async def run(self, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
+        """A death fails all the work in a pool, so work that has met two is tried alone, to find the cause."""
+        for _ in range(_SHARED_TRIES):
+            with suppress(BrokenExecutor):
+                return await _run_in(self.count, "shared", function, args)
+        async with self._alone:
+            return await _run_in(1, "alone", function, args)
+
+
+async def _run_in(size: int, use: str, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
+    pools = _pools()
+    try:
+        with _safe_path():
+            pool = pools[use] = pools.get(use) or _new_pool(size)
+            work = pool.submit(call_timed, function, args)
+        return await asyncio.wrap_future(work)
+    except BrokenExecutor:
+        if pools.get(use) is pool:
+            del pools[use]
+        raise
+
+
+@functools.cache
+def _pools() -> dict[str, Executor]:
+    """Kept for the process, so that workers stay warm between calls."""
+    return {}
+
+
+def _new_pool(size: int) -> Executor:
+    """loky needs no `__main__` guard in scripts."""
+    pool: Executor = loky.ProcessPoolExecutor(
+        size, timeout=_IDLE_EXIT_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD | _SAFE_PATH
+    )
+    return pool
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """For loky's resource trackers, which take our environment and not the workers'."""
+    added = [name for name in _SAFE_PATH if name not in os.environ]
+    os.environ.update({name: _SAFE_PATH[name] for name in added})
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+def _start_worker(coordinator_pid: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
+    os.dup2(2, 1)  # what a solver prints must not reach the results on standard output
+    if os.getppid() == coordinator_pid:  # on Windows a launcher may stand between
+        threading.Thread(target=_exit_with, args=(coordinator_pid,), daemon=True).start()
+
+
+def _exit_with(coordinator_pid: int) -> None:
+    """So that kill -9 leaves no workers behind."""
+    while os.getppid() == coordinator_pid:
+        time.sleep(0.5)
+    os._exit(1)
