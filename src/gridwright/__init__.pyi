@@ -3,7 +3,9 @@ from .api.listing import list_names as list_names
 from .api.reading import episodes as episodes
 from .api.reading import export as export
 from .api.reading import show as show
+from .api.running import DryRun as DryRun
 from .api.running import RunResult as RunResult
+from .api.running import dry_run as dry_run
 from .api.running import run as run
 from .api.scoring import score as score
 from .api.verifying import verify as verify
