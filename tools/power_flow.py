@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from langchain_core.tools import BaseTool, ToolException, tool
 from pydantic import Field
 
-from gridwright import Board, Maneuver, RestoreState, ToolSet
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
 
 MOST_SENSITIVE = 10
 
@@ -53,12 +53,15 @@ def make(board: Board[RestoreState]) -> list[BaseTool]:
         sensitive = [
             {"maneuver": move, "estimated_gain": round(gains[move], 5)} for move in open_moves[:MOST_SENSITIVE]
         ]
+        for move in open_moves[:1]:
+            note_shown(move, gain=gains[move])
         return board.state.summary() | {"most_sensitive": sensitive}
 
     @tool
     async def check_maneuver(maneuver: Maneuver) -> dict[str, Any]:
         """Say whether a maneuver is legal now, and if not, why. This runs no power flow."""
         reason = board.state.why_illegal(maneuver) or board.why_ruled_out(maneuver)
+        note_shown(maneuver, refuted=reason is not None)
         return {"maneuver": maneuver, "applicable": reason is None, "reason": reason}
 
     @tool
@@ -68,9 +71,12 @@ def make(board: Board[RestoreState]) -> list[BaseTool]:
         check = await board.check(maneuver)
         if not check.valid:
             board.rule_out(maneuver, check.reason)
+            note_shown(maneuver, refuted=True)
             return {"maneuver": maneuver, "applicable": False, "reason": check.reason}
-        if check.fails and check.report["loadability_gain"] <= 0:
+        gain = check.report["loadability_gain"]
+        if refuted := check.fails and gain <= 0:
             board.rule_out(maneuver, "its preview diverged and gained no loadability")
+        note_shown(maneuver, gain=gain, solves=check.report["reaches_goal"], refuted=refuted)
         return {"maneuver": maneuver, "applicable": True, **check.report}
 
     return [get_topology, diagnose, check_maneuver, preview_maneuver]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from langchain_core.tools import BaseTool, tool
 from pydantic import Field
 
-from gridwright import Board, Maneuver, RestoreState, ToolSet
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
 
 SOLVED_EXACTLY = 6
 
@@ -19,6 +19,9 @@ def make(board: Board[RestoreState]) -> list[BaseTool]:
         options = await board.state.weigh(n_exact=SOLVED_EXACTLY)
         options = [option for option in options if not board.why_ruled_out(Maneuver.of(option.change))]
         options.sort(key=lambda option: not option.reaches_goal)
+        for best in options[:1]:
+            gain = best.loadability - board.state.loadability
+            note_shown(Maneuver.of(best.change), gain=gain, solves=bool(best.reaches_goal))
         return {
             "loadability_now": board.state.summary()["loadability"],
             "n_legal": len(options),

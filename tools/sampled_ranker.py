@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, tool
 
-from gridwright import Board, RestoreState, ToolSet
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
 
 SAMPLE_SIZE = 12
 
@@ -19,6 +19,9 @@ def make(board: Board[RestoreState]) -> list[BaseTool]:
         options = await board.state.weigh([legal[i * len(legal) // size] for i in range(size)], n_exact=size)
         # Converging while breaking a limit ranks last, as it does in the benchmark.
         order = sorted(options, key=lambda each: (not each.reaches_goal, bool(each.breaks_limits)))
+        for option in order:
+            gain, solves = option.loadability - board.state.loadability, bool(option.reaches_goal)
+            note_shown(Maneuver.of(option.change), gain=gain, solves=solves, refuted=gain <= 0 and not option.converges)
         return {
             "loadability_now": board.state.summary()["loadability"],
             "n_legal": len(legal),

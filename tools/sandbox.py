@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from langchain_core.tools import BaseTool, ToolException, tool
 from pydantic import Field
 
-from gridwright import Board, Maneuver, RestoreState, ToolSet
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
 
 MAX_STEPS_A_CALL = 10
 
@@ -33,9 +33,16 @@ def make(board: Board[RestoreState]) -> list[BaseTool]:
         for maneuver in maneuvers:
             if reason := state.why_illegal(maneuver):
                 results.append({"maneuver": maneuver, "applicable": False, "reason": reason})
+                if depth == 0:
+                    note_shown(maneuver, refuted=True)
                 break
             state, depth = await state.after(maneuver), depth + 1
             results.append({"maneuver": maneuver, "applicable": True, **state.summary()})
+            if depth == 1:
+                gain = state.loadability - board.state.loadability
+                # A first step that gains nothing may still be part of a plan that works.
+                refuted = len(maneuvers) == 1 and gain <= 0 and not results[-1]["converged"]
+                note_shown(maneuver, gain=gain, solves=results[-1]["reaches_goal"], refuted=refuted)
         copies[sandbox] = state, depth
         return {"sandbox": sandbox, "steps": results, "slots_needed": depth, "slots_left": board.slots_left}
 

@@ -5,16 +5,19 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from gridwright.episode.conventions import CONTENT_KEYS, ITEM_SEPARATOR
 from gridwright.episode.records import UNSCORED, Arm, Outcome, Span
 from gridwright.errors import InputError
 from gridwright.files import to_json
+from gridwright.tasks.records import Pictures
 
 FILE_NAME = "run.sqlite"
 FORMAT_VERSION = 1
+PENDING = "PENDING"
 
 _SCHEMA = f"""
 BEGIN;
@@ -25,7 +28,11 @@ CREATE TABLE cells (
     status TEXT, scored INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX cells_by_place ON cells (place);
+-- An episode is cut up by who reads it: lists read summaries, reports read outcomes, and few need the rest.
+CREATE TABLE summaries (cell TEXT PRIMARY KEY, n_steps INTEGER, cost_usd REAL, primary_cause TEXT, modes TEXT);
 CREATE TABLE outcomes (cell TEXT PRIMARY KEY, outcome TEXT NOT NULL);
+CREATE TABLE turns (cell TEXT PRIMARY KEY, turns TEXT NOT NULL);
+CREATE TABLE pictures (cell TEXT PRIMARY KEY, hashes TEXT NOT NULL);  -- the diagram, then the scenes
 CREATE TABLE traces (cell TEXT PRIMARY KEY, spans TEXT NOT NULL);
 CREATE TABLE texts (hash TEXT PRIMARY KEY, body TEXT NOT NULL);  -- each message once, however often it was sent
 CREATE TABLE journal (cell TEXT NOT NULL, key TEXT NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (cell, key));
@@ -63,6 +70,20 @@ class StoredEpisode:
         return {**head, **self.tags, **self.arm.model_dump(), **outcome.pop("result"), **outcome}
 
 
+class Listed(NamedTuple):
+    """A planned cell, in as few words as a list needs."""
+
+    id: str
+    arm_key: str
+    case: str
+    repeat: int
+    status: str  # PENDING until it has been run
+    n_steps: int | None
+    cost_usd: float | None
+    primary_cause: str | None
+    modes: list[str]
+
+
 class Store:
     def __init__(self, folder: Path, *, write: bool = False) -> None:
         self.folder, path = folder, folder / FILE_NAME
@@ -91,32 +112,50 @@ class Store:
 
     def finish(self, cell: str, outcome: Outcome, spans: Iterable[Span]) -> None:
         """Stores an episode whole or not at all. An unscored one keeps its journal, for the next try."""
-        hashes: dict[str, str] = {}
-
-        def hashed(text: str) -> str:
-            if text not in hashes:
-                hashes[text] = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
-            return hashes[text]
-
-        rows = [
-            vars(span)
-            | {
-                "attributes": {
-                    key: [hashed(item) for item in value.split(ITEM_SEPARATOR)] if key in CONTENT_KEYS else value
-                    for key, value in span.attributes.items()
-                }
-            }
-            for span in spans
-        ]
         scored = outcome.status not in UNSCORED
         with self.db as db:
-            texts = ((name, text.encode(errors="backslashreplace").decode()) for text, name in hashes.items())
-            db.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts)
+            keep = cache(self._keep_text)
+            rows = [
+                vars(span)
+                | {
+                    "attributes": {
+                        key: [keep(item) for item in value.split(ITEM_SEPARATOR)] if key in CONTENT_KEYS else value
+                        for key, value in span.attributes.items()
+                    }
+                }
+                for span in spans
+            ]
             db.execute("INSERT OR REPLACE INTO traces VALUES (?, ?)", (cell, json.dumps(rows)))
-            db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (cell, to_json(outcome)))
+            db.execute("INSERT OR REPLACE INTO turns VALUES (?, ?)", (cell, to_json(outcome.turns)))
+            self._put_outcome(cell, outcome)
             db.execute("UPDATE cells SET status = ?, scored = ? WHERE id = ?", (outcome.status, scored, cell))
             if scored:
                 db.execute("DELETE FROM journal WHERE cell = ?", (cell,))
+
+    def revise(self, cell: str, outcome: Outcome) -> None:
+        """Replaces a stored episode's review."""
+        with self.db:
+            self._put_outcome(cell, outcome)
+
+    def _put_outcome(self, cell: str, outcome: Outcome) -> None:
+        modes = " ".join(dict.fromkeys(finding.mode for finding in outcome.failure_modes))
+        summary = cell, len(outcome.steps), outcome.cost_usd, outcome.primary_cause, modes
+        self.db.execute("INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", summary)
+        without_turns = to_json(outcome.model_copy(update={"turns": []}))
+        self.db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (cell, without_turns))
+        if pictures := outcome.pictures:
+            hashes = [self._keep_text(each.model_dump_json()) for each in (pictures.diagram, *pictures.scenes)]
+            self.db.execute("INSERT OR REPLACE INTO pictures VALUES (?, ?)", (cell, json.dumps(hashes)))
+
+    def _keep_text(self, text: str) -> str:
+        content = text.encode(errors="backslashreplace")
+        name = hashlib.sha256(content).hexdigest()[:32]
+        self.db.execute("INSERT OR IGNORE INTO texts VALUES (?, ?)", (name, content.decode()))
+        return name
+
+    def _texts(self, hashes: Iterable[str]) -> dict[str, str]:
+        wanted = json.dumps(list(set(hashes)))
+        return dict(self.db.execute("SELECT * FROM texts WHERE hash IN (SELECT value FROM json_each(?))", (wanted,)))
 
     def arms(self) -> dict[str, Arm]:
         rows = self.db.execute("SELECT key, arm FROM arms ORDER BY rowid")
@@ -127,24 +166,45 @@ class Store:
         (campaign,) = self.db.execute("SELECT campaign FROM arms WHERE key = ?", (arm_key,)).fetchone()
         return dict(json.loads(campaign))
 
-    def episodes(self, *, latest_plan: bool = False, id_prefix: str = "") -> Iterator[StoredEpisode]:
-        arms = self.arms()
+    def listing(self) -> list[Listed]:
         rows = self.db.execute(
-            "SELECT id, arm, case_id, repeat, tags, outcome FROM cells LEFT JOIN outcomes ON cell = id"
-            " WHERE (place IS NOT NULL OR NOT ?) AND substr(id, 1, ?) = ? ORDER BY cells.rowid",
-            (latest_plan, len(id_prefix), id_prefix),
+            "SELECT id, arm, case_id, repeat, coalesce(status, ?), n_steps, cost_usd, primary_cause, modes"
+            " FROM cells LEFT JOIN summaries ON cell = id ORDER BY cells.rowid",
+            (PENDING,),
         )
-        for cell, arm, case, repeat, tags, outcome in rows:
-            parsed = Outcome.model_validate(json.loads(outcome)) if outcome else None
+        return [Listed._make((*row, (modes or "").split())) for *row, modes in rows]
+
+    def episodes(
+        self, *, latest_plan: bool = False, id_prefix: str = "", turns: bool = True
+    ) -> Iterator[StoredEpisode]:
+        """Without `turns`, which are most of an outcome, that list is left empty."""
+        arms = self.arms()
+        # Naming the range lets SQLite use its index, and leaving it out lets it read in order with no sort.
+        by_id = "id >= :prefix AND id < :prefix || '~'" if id_prefix else "TRUE"
+        rows = self.db.execute(
+            "SELECT id, arm, case_id, repeat, tags, outcome, (SELECT turns FROM turns WHERE :turns AND cell = id)"
+            f" FROM cells LEFT JOIN outcomes ON cell = id WHERE (place IS NOT NULL OR NOT :latest) AND {by_id}"
+            " ORDER BY cells.rowid",
+            {"latest": latest_plan, "prefix": id_prefix, "turns": turns},
+        )
+        for cell, arm, case, repeat, tags, outcome, its_turns in rows:
+            fields = json.loads(outcome) | {"turns": json.loads(its_turns or "[]")} if outcome else None
+            parsed = Outcome.model_validate(fields) if fields else None
             yield StoredEpisode(cell, arm, arms[arm], case, repeat, json.loads(tags), parsed)
+
+    def pictures(self, cell: str) -> Pictures | None:
+        if not (row := self.db.execute("SELECT hashes FROM pictures WHERE cell = ?", (cell,)).fetchone()):
+            return None
+        texts = self._texts(hashes := json.loads(row[0]))
+        diagram, *scenes = (json.loads(texts[name]) for name in hashes)
+        return Pictures(diagram=diagram, scenes=scenes)
 
     def spans(self, cell: str) -> list[Span]:
         """An episode's trace in order of starting, with its messages in full."""
         row = self.db.execute("SELECT spans FROM traces WHERE cell = ?", (cell,)).fetchone()
         spans = [Span(**span) for span in json.loads(row[0])] if row else []
         content = [(span, key) for span in spans for key in CONTENT_KEYS if key in span.attributes]
-        wanted = json.dumps(list({name for span, key in content for name in span.attributes[key]}))
-        texts = dict(self.db.execute("SELECT * FROM texts WHERE hash IN (SELECT value FROM json_each(?))", (wanted,)))
+        texts = self._texts(name for span, key in content for name in span.attributes[key])
         for span, key in content:
             span.attributes[key] = ITEM_SEPARATOR.join(texts[name] for name in span.attributes[key])
         return sorted(spans, key=lambda span: span.start_ns)

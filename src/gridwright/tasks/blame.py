@@ -20,12 +20,14 @@ def explain(play: Play, analysis: TaskAnalysis) -> tuple[list[Finding], str | No
     """The findings by slot, each slot's root cause first, and the primary cause if the episode failed."""
     modes = modes_of(analysis)
     findings = [finding for rule in (*common_rules.RULES, *analysis.rules) for finding in rule(play)]
+    replaced = {(finding.slot, name) for finding in findings for name in modes[finding.mode].replaces}
+    findings = [finding for finding in findings if (finding.slot, finding.mode) not in replaced]
     findings.sort(key=lambda finding: (finding.slot, modes[finding.mode].precedence))
     if play.success:
         return findings, None
-    if not findings:
+    if not (causes := [finding for finding in findings if modes[finding.mode].precedence < common_rules.HARMLESS]):
         return findings, UNEXPLAINED
-    primary = _primary(play, findings, modes)
+    primary = _primary(play, causes, modes)
     primary.primary = True
     return findings, primary.mode
 

@@ -8,6 +8,7 @@ from gridwright.tasks.task_analysis import Mode, Play, Rule
 
 ENDING = 0  # the precedence of what cuts an episode short
 CHOICE = 20  # below this, a mode says how a worse proposal came to be chosen over a better one
+HARMLESS = 90  # from here on, a mode is never the cause of a failure
 
 # Shares of the best legal move's gain.
 NEGLIGIBLE_SHARE = 0.01
@@ -30,10 +31,11 @@ MODES = (
     Mode("illegal_action", "The proposal broke the task's rules.", "FM-1.1", 42),
     Mode("harmful_move", "The move made things worse.", None, 60),
     Mode("no_effect", "The move changed next to nothing.", None, 61),
-    Mode("weak_move", "In a failed episode, the move gained under half of what the best would have.", None, 62),
-    Mode("passed_bad_move", "A reviewer committed a proposal that was illegal or did no good.", "FM-3.2", 70),
+    Mode("weak_move", "In a failed episode, the move gained under half the best gain, or missed a solution.", None, 62),
+    Mode("passed_bad_move", "A reviewer committed a proposal that was illegal or did no good.", "FM-3.3", 70),
     Mode("never_checked", "A role that held tools never called one, and lost a slot.", "FM-3.2", 71),
     Mode("stopped_early", "The episode failed with slots unspent.", "FM-3.1", 80),
+    Mode("protocol_slip", "A reply or a tool call was unusable, but cost no slot.", "FM-1.1", HARMLESS),
 )
 
 
@@ -99,15 +101,23 @@ def refused_steps(play: Play) -> Iterator[Finding]:
                 yield at(step, mode, f"{name}: {step.detail}")
 
 
+def slips(play: Play) -> Iterator[Finding]:
+    forfeited = {(step.slot, step.role) for step in play.steps if step.outcome == MALFORMED_OUTPUT}
+    for turn in play.turns[: len(play.turns) - (play.status == "LLM_FAILURE")]:
+        faults = [fault for fault in turn.faults if fault.kind != "tool_limit"]
+        if faults and (turn.slot, turn.role) not in forfeited:
+            evidence = "; ".join(dict.fromkeys(fault.detail for fault in faults))
+            yield Finding(mode="protocol_slip", role=turn.role, slot=turn.slot, evidence=evidence)
+
+
 def poor_moves(play: Play) -> Iterator[Finding]:
     for step, regret in zip(play.steps, play.regret, strict=False):
-        if not step.applied or regret.measure == "success" or is_good(regret.chosen, regret):
+        if not step.applied or regret.measure == "success":
             continue
-        if regret.chosen.gain < -negligible_gain(regret):
-            yield at(step, "harmful_move", beside_best(play, regret))
-        elif regret.chosen.gain <= negligible_gain(regret):
-            yield at(step, "no_effect", beside_best(play, regret))
-        elif not play.success:
+        if is_wasted(regret.chosen, regret):
+            mode = "harmful_move" if regret.chosen.gain < -negligible_gain(regret) else "no_effect"
+            yield at(step, mode, beside_best(play, regret))
+        elif not play.success and (regret.best.solves or not is_good(regret.chosen, regret)):
             yield at(step, "weak_move", beside_best(play, regret))
 
 
@@ -169,7 +179,7 @@ def handovers(play: Play) -> Iterator[Finding]:
             yield at(step, "overrode_better_proposal", f"{evidence}; {_instead(play, step, regret)}")
 
 
-RULES: tuple[Rule, ...] = (cut_short, refused_steps, poor_moves, unheeded_tools, tool_habits, handovers)
+RULES: tuple[Rule, ...] = (cut_short, refused_steps, slips, poor_moves, unheeded_tools, tool_habits, handovers)
 
 
 def at(step: Step, mode: str, evidence: str) -> Finding:

@@ -62,6 +62,10 @@ class Candidate(NamedTuple):
 class State(Protocol):
     """The public side of an episode. It is all that roles, templates and tools are given."""
 
+    @property
+    def compute(self) -> Compute:
+        """The episode's workers, on its clock, for tools that serve any task."""
+
     async def check(self, proposal: Any) -> Check: ...
 
     async def candidates(self, *, scored: bool = True) -> Sequence[Candidate]:

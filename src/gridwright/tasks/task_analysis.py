@@ -27,6 +27,7 @@ class Mode:
     # Of the findings at one slot, the lowest takes the blame. The default follows the common modes that say how
     # a wrong proposal came to be chosen, and precedes those that only say that it was wrong.
     precedence: int = 30
+    replaces: Sequence[str] = ()  # vaguer modes, which are dropped at a slot where this one is found
 
 
 @dataclass(frozen=True)

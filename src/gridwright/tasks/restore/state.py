@@ -24,10 +24,15 @@ class RestoreState:
     assessment: Assessment
     goal: Goal
     compute: Compute = field(repr=False, compare=False)
+    _rankings: list[list[Option]] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     async def start(cls, grid: GridState, goal: Goal, compute: Compute) -> "RestoreState":
         return cls(grid, await compute(solvers.inventory_of, grid), await compute(screened, grid), goal, compute)
+
+    @property
+    def loadability(self) -> float:
+        return self.assessment.diagnosis.loadability
 
     @cached_property
     def legal_maneuvers(self) -> list[Maneuver]:
@@ -65,14 +70,21 @@ class RestoreState:
         if reason := self.why_illegal(proposal):
             return Check(valid=False, reason=reason)
         moved = await self.after(proposal)
-        gain = moved.assessment.diagnosis.loadability - self.assessment.diagnosis.loadability
+        gain = moved.loadability - self.loadability
         report = moved.summary() | {"loadability_gain": rounded(gain)}
         return Check(valid=True, fails=moved.assessment.flow is None, report=report)
 
     async def weigh(self, maneuvers: Sequence[Maneuver] | None = None, n_exact: int = 1) -> list[Option]:
         """The given legal maneuvers, or all, best first. At least the first `n_exact` by sensitivity are solved."""
         changes = self._legal_changes if maneuvers is None else tuple(each.change for each in maneuvers)
-        return await self.compute(options.weigh, self.grid, changes, self.goal, n_exact)
+        ranking = await self.compute(options.weigh, self.grid, changes, self.goal, n_exact)
+        if maneuvers is None:
+            self._rankings[:] = [ranking]
+        return ranking
+
+    async def any_ranking(self, compute: Compute) -> list[Option]:
+        """Every legal maneuver, best first, without solving again what a tool has already ranked."""
+        return self._rankings[0] if self._rankings else await replace(self, compute=compute).weigh()
 
     async def sensitivities(self) -> dict[Maneuver, float]:
         """The first-order gain in loadability from each legal maneuver."""

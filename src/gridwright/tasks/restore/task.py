@@ -9,7 +9,9 @@ from gridwright.errors import InputError
 from gridwright.files import Settings, describe, digest, validated
 from gridwright.grid.network_file import solver_options_in
 from gridwright.tasks.protocol import INVALID_ACTION, Case, Compute, Verdict
+from gridwright.tasks.records import Hindsight, Step, Turn
 from gridwright.tasks.replies import json_values
+from gridwright.tasks.restore import hindsight
 from gridwright.tasks.restore.assessment import SLOTS, Goal, solver_stamp
 from gridwright.tasks.restore.corpus import Corpus
 from gridwright.tasks.restore.corpus_files import open_corpus
@@ -26,15 +28,17 @@ class Options(Settings):
 
 class RestoreAttempt:
     def __init__(self, state: RestoreState) -> None:
-        self.state = state
-        self._n_maneuvers = 0
+        self._states = [state]  # the first, then one after each maneuver
+
+    @property
+    def state(self) -> RestoreState:
+        return self._states[-1]
 
     async def submit(self, proposal: Maneuver) -> Verdict:
         if reason := self.state.why_illegal(proposal):
             return Verdict(INVALID_ACTION, detail=reason)
         before = self.state.assessment
-        self.state = await self.state.after(proposal, by_judge=True)
-        self._n_maneuvers += 1
+        self._states.append(await self.state.after(proposal, by_judge=True))
         now, goal = self.state.assessment, self.state.goal
         success = now.meets(goal)
         return Verdict(
@@ -54,16 +58,19 @@ class RestoreAttempt:
         )
 
     async def conclude(self) -> dict[str, Any]:
-        final, judged = self.state.assessment, self._n_maneuvers > 0
+        final, judged = self.state.assessment, len(self._states) > 1
         return {
             "goal": self.state.goal,
             "converged": final.flow is not None,
             "stable": judged and final.stable,
             "secure": judged and final.secure,
             "min_vm_pu": final.min_vm_pu,
-            "n_maneuvers": self._n_maneuvers,
+            "n_maneuvers": len(self._states) - 1,
             "quality": final.quality(),
         }
+
+    async def look_back(self, steps: Sequence[Step], turns: Sequence[Turn], compute: Compute) -> Hindsight:
+        return await hindsight.look_back(self._states, steps, turns, compute)
 
 
 class RestoreTask:

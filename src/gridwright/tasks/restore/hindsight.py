@@ -1,0 +1,144 @@
+"""Weighs each step of a finished episode against the moves that were open, and pictures the grid after it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+from gridwright.grid.inventory import Inventory
+from gridwright.grid.loadability import RESOLUTION
+from gridwright.tasks.protocol import Compute
+from gridwright.tasks.records import Diagram, Hindsight, Move, Offer, Pictures, Regret, Scene, Step, Turn
+from gridwright.tasks.restore.assessment import SECURE_BAND_PU
+from gridwright.tasks.restore.maneuvers import Maneuver
+from gridwright.tasks.restore.scenery import Survey, lay_out, survey
+from gridwright.tasks.restore.state import RestoreState
+
+_NOISE = 2 * RESOLUTION
+_ALL_NOISE = 1.0
+
+
+async def look_back(
+    states: Sequence[RestoreState], steps: Sequence[Step], turns: Sequence[Turn], compute: Compute
+) -> Hindsight:
+    """`states` are the first state and the one after each applied step."""
+    surveys = await asyncio.gather(*(_survey(state, compute) for state in states))
+    at = list(accumulate((step.applied for step in steps), initial=0))  # the state after so many steps
+    scales = [_Scales(state, seen, compute) for state, seen in zip(states, surveys, strict=True)]
+    regret = await asyncio.gather(
+        *(scales[at[n]].regret(step, states[at[n + 1]], turns) for n, step in enumerate(steps))
+    )
+    diagram = await _diagram(states[0].inventory, compute)
+    scenes = [
+        _scene(states[index], surveys[index], diagram, step) for index, step in zip(at, [None, *steps], strict=True)
+    ]
+    return Hindsight(regret, Pictures(diagram=diagram, scenes=scenes))
+
+
+class _Scales:
+    """Weighs moves on one state, by the measure that the ranker uses there."""
+
+    def __init__(self, state: RestoreState, seen: Survey, compute: Compute) -> None:
+        self.state, self.hops, self.compute = state, seen.hops_from_weak_area, compute
+        flow = state.assessment.flow
+        self.mending_voltages = bool(state.goal == "secure" and flow and flow.excursion_pu(SECURE_BAND_PU))
+        self.score = self._score(state)
+        # Where the grid solves and only a limit is broken, more loadability is neither good nor bad.
+        self.noise = _ALL_NOISE if flow and not self.mending_voltages else _NOISE
+
+    async def regret(self, step: Step, after: RestoreState, turns: Sequence[Turn]) -> Regret:
+        ranking = await self.state.any_ranking(self.compute)
+        known = {
+            (maneuver := Maneuver.of(option.change)): self._move(maneuver, option.score, bool(option.reaches_goal))
+            for place, option in enumerate(ranking)
+            if option.exact or option.reaches_goal or place == 0
+        }
+        chosen = Move(proposal=step.proposal, legal=False)
+        if step.applied:
+            maneuver = Maneuver.model_validate(step.proposal)
+            chosen = known[maneuver] = self._move(maneuver, self._score(after), after.assessment.meets(after.goal))
+
+        async def weigh(proposal: dict[str, Any]) -> Move:
+            maneuver = Maneuver.model_validate(proposal)
+            if maneuver not in known:
+                if self.state.why_illegal(maneuver):
+                    return Move(proposal=proposal, legal=False)
+                moved = await replace(self.state, compute=self.compute).after(maneuver)
+                known[maneuver] = self._move(maneuver, self._score(moved), moved.assessment.meets(moved.goal))
+            return known[maneuver]
+
+        here = [(index, turn) for index, turn in enumerate(turns) if turn.slot == step.slot]
+        offers = [
+            Offer(role=turn.role, turn=index, **dict(await weigh(turn.proposals[0])) | {"facts": {}})
+            for index, turn in here
+            if turn.proposals
+        ]
+        deciding = [turn for _, turn in here if turn.role == step.role][-1:]
+        shown = [each for turn in deciding for use in turn.tool_uses for each in use.shown if not each.refuted]
+        top = max((each for each in shown if each.gain is not None), key=lambda s: (s.solves, s.gain), default=None)
+        best_shown = await weigh(top.proposal) if top else None
+        return Regret(
+            slot=step.slot,
+            measure="voltage margin" if self.mending_voltages else "loadability",
+            noise=self.noise,
+            chosen=chosen,
+            best=max(known.values(), key=lambda move: (move.solves, move.gain), default=Move(proposal=None)),
+            offers=offers,
+            best_shown=best_shown,
+        )
+
+    def _score(self, state: RestoreState) -> float:
+        if not self.mending_voltages:
+            return state.loadability
+        flow = state.assessment.flow
+        return -(flow.excursion_pu(SECURE_BAND_PU) if flow else len(state.inventory.bus_kv))
+
+    def _move(self, maneuver: Maneuver, score: float, solves: bool) -> Move:
+        buses, old_value = _device(self.state.inventory, maneuver)
+        hops = min((self.hops[bus] for bus in buses if bus in self.hops), default=None)
+        facts = {"old_value": old_value, "hops_from_weak_area": hops}
+        return Move(proposal=maneuver.model_dump(), gain=round(score - self.score, 8), solves=solves, facts=facts)
+
+
+def _device(inventory: Inventory, maneuver: Maneuver) -> tuple[list[int], float]:
+    """Its buses and its present setting."""
+    if maneuver.type == "GEN_V_SETPOINT":
+        gen = inventory.gens[maneuver.device_id]
+        return [gen.bus], gen.vm_pu
+    if maneuver.type == "SHUNT_STEP":
+        shunt = inventory.shunts[maneuver.device_id]
+        return [shunt.bus], shunt.step
+    tap = inventory.taps[maneuver.device_id]
+    return [tap.hv_bus, tap.lv_bus], tap.tap_pos
+
+
+async def _survey(state: RestoreState, compute: Compute) -> Survey:
+    return await compute(survey, state.grid, state.loadability, tuple(state.assessment.diagnosis.weak_buses))
+
+
+async def _diagram(inventory: Inventory, compute: Compute) -> Diagram:
+    buses = tuple(inventory.bus_kv)
+    branches = tuple(sorted({(branch.from_bus, branch.to_bus) for branch in inventory.branches}))
+    x, y = await compute(lay_out, buses, branches)  # by topology, which a corpus's scenarios share
+    gen_buses = sorted(
+        {unit.bus for unit in inventory.gens.values()} | {unit.bus for unit in inventory.slacks.values()}
+    )
+    return Diagram(buses=list(buses), x=x, y=y, branches=list(branches), gen_buses=gen_buses)
+
+
+def _scene(state: RestoreState, seen: Survey, diagram: Diagram, step: Step | None) -> Scene:
+    if flow := state.assessment.flow:
+        vm_pu, caption = flow.energised_vm_pu, "The power flow solves. Voltages at full load."
+    elif vm_pu := seen.nose_vm_pu:
+        caption = f"The power flow diverges. Voltages at {state.loadability:.1%} of load, the most that solves."
+    else:
+        caption = "The power flow diverges at every load level."
+    moved = _device(state.inventory, Maneuver.model_validate(step.proposal))[0] if step and step.applied else []
+    return Scene(
+        vm_pu=[round(vm_pu[bus], 4) if bus in vm_pu else None for bus in diagram.buses],
+        caption=caption,
+        loadability=state.loadability,
+        weak_buses=list(state.assessment.diagnosis.weak_buses),
+        moved_buses=moved,
+    )
