@@ -1,63 +1,90 @@
-"""Each arm's success rate, with its counts and an interval."""
+"""Each arm's success rate, with its counts, an interval and the usual causes of its failures."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from statistics import NormalDist
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from gridwright.episode.records import Arm
+from gridwright.analysis.labels import label_arms
+from gridwright.analysis.statistics import Tally, clustered_interval
+from gridwright.episode.records import Arm, Outcome
 from gridwright.sweep.store import StoredEpisode
+from gridwright.tasks.protocol import FLAGGED
+from gridwright.tasks.tables import grouped
+from gridwright.tasks.task_analysis import analysis_of
 
-_Z_95 = NormalDist().inv_cdf(0.975)
-OTHER_RATES = ("stable", "secure")
 
-
-@dataclass
+@dataclass(frozen=True)
 class ArmSummary:
     key: str
+    label: str
     arm: Arm
-    planned: int = 0
-    scored: int = 0
-    pending: int = 0
-    successes: int = 0
-    success_rate: float | None = None
-    interval: tuple[float, float] | None = None  # 95%
-    other_rates: dict[str, float] = field(default_factory=dict)
-    statuses: dict[str, int] = field(default_factory=dict)
-    cost_usd: float | None = 0.0
+    planned: int
+    scored: int
+    pending: int
+    flagged: int  # scored, but on faulty cases, and so left out of the success rate
+    cases: int  # behind the success rate
+    successes: int
+    success_rate: float | None
+    interval: tuple[float, float] | None  # 95%
+    other_rates: dict[str, float]
+    statuses: dict[str, int]
+    primary_causes: dict[str, int]  # the commonest first
+    cost_usd: float | None  # of all that was run, scored or not
 
-
-def wilson_interval(rate: float, n: float) -> tuple[float, float]:
-    spread = _Z_95**2 / n
-    centre = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(rate * (1 - rate) * spread + spread**2 / 4) / (1 + spread)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
+    @property
+    def experiment(self) -> str:
+        options = (f"{name} {value}" for name, value in self.arm.options.items())
+        return ", ".join([f"{self.arm.task} on {self.arm.data}", *options])
 
 
 def summarise(episodes: Iterable[StoredEpisode]) -> list[ArmSummary]:
-    summaries: dict[str, ArmSummary] = {}
-    cases: dict[str, set[str]] = defaultdict(set)
-    hits: dict[str, Counter[str]] = defaultdict(Counter)
-    for episode in episodes:
-        key = episode.arm_key
-        summary = summaries.setdefault(key, ArmSummary(key, episode.arm))
-        summary.planned += 1
-        if (outcome := episode.outcome) is None:
-            continue
-        summary.statuses[outcome.status] = summary.statuses.get(outcome.status, 0) + 1
-        costs = summary.cost_usd, outcome.cost_usd
-        summary.cost_usd = None if None in costs else sum(filter(None, costs))
-        if episode.scored:
-            summary.scored += 1
-            summary.successes += outcome.success
-            cases[key].add(episode.case)
-            hits[key].update({name: int(outcome.result[name]) for name in OTHER_RATES if name in outcome.result})
-    for key, summary in summaries.items():
-        summary.pending = summary.planned - summary.scored
-        if summary.scored:
-            summary.success_rate = summary.successes / summary.scored
-            # Repeats of a case are not independent, so the interval counts cases.
-            summary.interval = wilson_interval(summary.success_rate, len(cases[key]))
-            summary.other_rates = {name: count / summary.scored for name, count in hits[key].items()}
-    return list(summaries.values())
+    # Without their bulk, so that memory stays small however long the episodes were.
+    arms = grouped((episode.in_brief() for episode in episodes), lambda episode: episode.arm_key)
+    labels = label_arms({key: its[0].arm for key, its in arms.items()})
+    return [summary_of(its, labels[key]) for key, its in arms.items()]
+
+
+def summary_of(episodes: Sequence[StoredEpisode], label: str) -> ArmSummary:
+    """Of some episodes of one arm."""
+    arm, run = episodes[0].arm, [each.outcome for each in episodes if each.outcome]
+    scored, sound = _outcomes(episodes, with_flagged=True), _outcomes(episodes, with_flagged=False)
+    cases = list(tallies(episodes).values())
+    successes = sum(case.hits for case in cases)
+    costs_usd = [outcome.cost_usd for outcome in run]
+    return ArmSummary(
+        key=episodes[0].arm_key,
+        label=label,
+        arm=arm,
+        planned=len(episodes),
+        scored=len(scored),
+        pending=len(episodes) - len(scored),
+        flagged=len(scored) - len(sound),
+        cases=len(cases),
+        successes=successes,
+        success_rate=successes / len(sound) if sound else None,
+        interval=clustered_interval(cases) if cases else None,
+        other_rates={
+            rate.name: sum(bool(outcome.result.get(rate.name)) for outcome in counted) / len(counted)
+            for rate in analysis_of(arm.task).rates
+            if (counted := scored if rate.counts_flagged else sound)
+        },
+        statuses=dict(Counter(outcome.status for outcome in run)),
+        primary_causes=dict(Counter(each.primary_cause for each in sound if each.primary_cause).most_common()),
+        cost_usd=None if None in costs_usd else sum(filter(None, costs_usd), 0.0),
+    )
+
+
+def tallies(episodes: Iterable[StoredEpisode]) -> dict[str, Tally]:
+    """By case, for one arm."""
+    cases = grouped(episodes, lambda episode: episode.case)
+    return {
+        case: Tally(sum(outcome.success for outcome in sound), len(sound))
+        for case, its in cases.items()
+        if (sound := _outcomes(its, with_flagged=False))
+    }
+
+
+def _outcomes(episodes: Iterable[StoredEpisode], *, with_flagged: bool) -> list[Outcome]:
+    return [
+        each.outcome for each in episodes if each.outcome and each.scored and (with_flagged or FLAGGED not in each.tags)
+    ]

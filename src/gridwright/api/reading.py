@@ -1,18 +1,21 @@
 """`show` and `export`: reading a stored run."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gridwright.analysis.labels import label_arms
 from gridwright.episode.records import Span
 from gridwright.errors import InputError
-from gridwright.sweep.store import FILE_NAME, Store, StoredEpisode
+from gridwright.sweep.store import FILE_NAME, Listed, Store, StoredEpisode
 
 
 @dataclass(frozen=True)
 class Trace:
     episode: StoredEpisode
+    label: str  # of its arm
     spans: list[Span]
 
 
@@ -31,14 +34,17 @@ def episodes(run: str | Path) -> Iterator[StoredEpisode]:
         yield from store.episodes()
 
 
+def list_episodes(run: str | Path) -> tuple[list[Listed], dict[str, str]]:
+    """A line for each cell of a run, and the label of each arm by its key. Far quicker than `episodes`."""
+    with open_run(run) as store:
+        return store.listing(), label_arms(store.arms())
+
+
 def show(run: str | Path, episode: str) -> Trace:
     """One episode and its spans. Any start of its id that is unique will do."""
     with open_run(run) as store:
-        found = list(store.episodes(id_prefix=episode.lower()))
-        if len(found) != 1:
-            count = f"{len(found)} episodes have" if found else "no episode has"
-            raise InputError(f"{run}: {count} an id that starts with {episode!r}. `gridwright show {run}` lists them.")
-        return Trace(found[0], store.spans(found[0].id))
+        found = store.episode(episode)
+        return Trace(found, label_arms(store.arms())[found.arm_key], store.spans(found.id))
 
 
 def export(run: str | Path, *, traces: bool = False) -> Iterator[dict[str, Any]]:
@@ -48,3 +54,11 @@ def export(run: str | Path, *, traces: bool = False) -> Iterator[dict[str, Any]]
             if episode.outcome:
                 spans = {"spans": [span.model_dump() for span in store.spans(episode.id)]} if traces else {}
                 yield episode.flat() | spans
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror or error}). Check the path.") from error

@@ -4,8 +4,9 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -56,6 +57,11 @@ class StoredEpisode:
     @property
     def scored(self) -> bool:
         return self.outcome is not None and self.outcome.status not in UNSCORED
+
+    def in_brief(self) -> Self:
+        """Without its steps, turns and what was found in them."""
+        bulk: dict[str, list[Any]] = {"steps": [], "turns": [], "regret": [], "failure_modes": []}
+        return replace(self, outcome=self.outcome and self.outcome.model_copy(update=bulk))
 
     def flat(self) -> dict[str, Any]:
         """The exported form."""
@@ -166,11 +172,11 @@ class Store:
         (campaign,) = self.db.execute("SELECT campaign FROM arms WHERE key = ?", (arm_key,)).fetchone()
         return dict(json.loads(campaign))
 
-    def listing(self) -> list[Listed]:
+    def listing(self, *, case: str | None = None) -> list[Listed]:
         rows = self.db.execute(
             "SELECT id, arm, case_id, repeat, coalesce(status, ?), n_steps, cost_usd, primary_cause, modes"
-            " FROM cells LEFT JOIN summaries ON cell = id ORDER BY cells.rowid",
-            (PENDING,),
+            " FROM cells LEFT JOIN summaries ON cell = id WHERE case_id = coalesce(?, case_id) ORDER BY cells.rowid",
+            (PENDING, case),
         )
         return [Listed._make((*row, (modes or "").split())) for *row, modes in rows]
 
@@ -191,6 +197,16 @@ class Store:
             fields = json.loads(outcome) | {"turns": json.loads(its_turns or "[]")} if outcome else None
             parsed = Outcome.model_validate(fields) if fields else None
             yield StoredEpisode(cell, arm, arms[arm], case, repeat, json.loads(tags), parsed)
+
+    def episode(self, id_prefix: str) -> StoredEpisode:
+        """Any start of its id that is unique will do."""
+        found = list(islice(self.episodes(id_prefix=id_prefix.lower()), 2))
+        if len(found) != 1:
+            count = "several episodes have" if found else "no episode has"
+            raise InputError(
+                f"{self.folder}: {count} an id that starts with {id_prefix!r}. `gridwright show` lists them."
+            )
+        return found[0]
 
     def pictures(self, cell: str) -> Pictures | None:
         if not (row := self.db.execute("SELECT hashes FROM pictures WHERE cell = ?", (cell,)).fetchone()):

@@ -79,11 +79,15 @@ def cut_short(play: Play) -> Iterator[Finding]:
         return
     if play.status == "LLM_FAILURE":
         truncated = last and last.faults and last.faults[-1].kind == "truncated"
-        mode = "context_overflow" if "context" in play.ending else "output_overflow" if truncated else "model_failure"
+        overflowed = "context" in play.ending.partition(":")[0]  # the provider's own words follow the colon
+        mode = "context_overflow" if overflowed else "output_overflow" if truncated else "model_failure"
         yield Finding(mode=mode, role=role, slot=slot, evidence=play.ending)
-    elif not play.success:
-        mode = "timeout" if play.status == "TIMEOUT" else "limit_reached"
-        yield Finding(mode=mode, role=role, slot=slot, evidence=play.ending)
+    elif play.status == "TIMEOUT":
+        # The clock is read before a call, so it ran out on the last role that got to make one.
+        role, slot = next(((turn.role, turn.slot) for turn in play.turns[::-1] if turn.n_model_calls), (role, slot))
+        yield Finding(mode="timeout", role=role, slot=slot, evidence=play.ending)
+    elif play.status == "LIMIT_REACHED":
+        yield Finding(mode="limit_reached", role=role, slot=slot, evidence=play.ending)
 
 
 def refused_steps(play: Play) -> Iterator[Finding]:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from gridwright.analysis.success import wilson_interval
+from gridwright.analysis.statistics import wilson_interval
 
 
 @given(st.integers(1, 500), st.floats(0, 1))

@@ -1,0 +1,48 @@
+"""What tables and pages call an arm."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from gridwright.episode.records import Arm
+from gridwright.tasks.tables import grouped
+
+NO_LLM = "(no LLM)"
+_LONGEST_VALUE = 16
+
+
+def label_arms(arms: Mapping[str, Arm]) -> dict[str, str]:
+    """By key: a label that no other of these arms has."""
+    corpora = _corpus_names({arm.data for arm in arms.values()})
+    labels = {}
+    for name, keys in grouped(arms, lambda key: _name(arms[key], corpora)).items():
+        inputs = [_inputs(arms[key]) for key in keys]
+        names = dict.fromkeys(name for each in inputs for name in each)
+        differing = [name for name in names if len({str(each.get(name)) for each in inputs}) > 1][:2]
+        marks = [", ".join(f"{name} {str(each.get(name))[:_LONGEST_VALUE]}" for name in differing) for each in inputs]
+        if len(set(marks)) < len(marks):
+            marks = [f"arm {key[:6]}" for key in keys]
+        for key, mark in zip(keys, marks, strict=True):
+            labels[key] = " ".join(filter(None, [name, mark and f"[{mark}]", NO_LLM * arms[key].no_llm]))
+    return {key: labels[key] for key in arms}
+
+
+def _corpus_names(names: Collection[str]) -> dict[str, str]:
+    """None for a lone corpus, and first words where those tell them apart."""
+    short = {name: name.partition("-")[0] for name in names if len(names) > 1}
+    return short if len(set(short.values())) == len(short) else {name: name for name in names}
+
+
+def _name(arm: Arm, corpora: Mapping[str, str]) -> str:
+    prompt = None if arm.prompt == "default" else arm.prompt
+    return " · ".join(filter(None, [corpora.get(arm.data), arm.graph, arm.model, arm.tools, prompt]))
+
+
+def _inputs(arm: Arm) -> dict[str, Any]:
+    return {"task": arm.task} | _leaves(arm.options) | _leaves(arm.settings) | arm.stamps
+
+
+def _leaves(tree: Mapping[str, Any]) -> dict[str, Any]:
+    leaves: dict[str, Any] = {}
+    for name, value in tree.items():
+        leaves |= _leaves(value) if isinstance(value, dict) else {name: value}
+    return leaves

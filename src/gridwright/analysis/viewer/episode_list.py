@@ -1,0 +1,59 @@
+"""The viewer's first page: a run's episodes, filtered and searched."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from urllib.parse import urlencode
+
+from gridwright.analysis.labels import label_arms
+from gridwright.analysis.pages import render_page
+from gridwright.episode.records import UNSCORED, Arm
+from gridwright.sweep.store import PENDING, Listed, Store
+
+PAGE_SIZE = 100
+
+# The values that an episode has under each filter.
+_FILTERS: dict[str, Callable[[Listed, Arm], Sequence[str | None]]] = {
+    "outcome": lambda episode, arm: [episode.status, "any failure" if episode.primary_cause else None],
+    "graph": lambda episode, arm: [arm.graph],
+    "model": lambda episode, arm: [arm.model],
+    "tools": lambda episode, arm: [arm.tools],
+    "mode": lambda episode, arm: episode.modes,
+    "cause": lambda episode, arm: [episode.primary_cause],
+}
+
+
+def list_page(store: Store, query: Mapping[str, str]) -> str:
+    everything, arms = store.listing(), store.arms()  # in this order, as a sweep may add an arm in between
+    labels = label_arms(arms)
+    chosen = {name: query[name] for name in (*_FILTERS, "q") if name in query}
+    words = chosen.get("q", "").lower().split()
+
+    def matches(episode: Listed) -> bool:
+        if any(chosen[name] not in _FILTERS[name](episode, arms[episode.arm_key]) for name in chosen if name != "q"):
+            return False
+        fields = episode.id, episode.case, labels[episode.arm_key], episode.status, episode.primary_cause or ""
+        text = " ".join([*fields, *episode.modes]).lower()
+        return all(word in text for word in words)
+
+    found = [episode for episode in everything if matches(episode)] if chosen else everything
+    pages = max(-(-len(found) // PAGE_SIZE), 1)
+    asked = query.get("page", "")
+    page = min(max(int(asked[:9]), 1), pages) if asked.isdecimal() else 1
+    return render_page(
+        "list.html",
+        run=store.folder.resolve().name,
+        planned=len(everything),
+        scored=sum(episode.status not in (PENDING, *UNSCORED) for episode in everything),
+        options={
+            name: sorted({value for each in everything for value in values(each, arms[each.arm_key]) if value})
+            for name, values in _FILTERS.items()
+        },
+        chosen=chosen,
+        causes=Counter(episode.primary_cause for episode in found if episode.primary_cause).most_common(),
+        found=len(found),
+        episodes=found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE],
+        labels=labels,
+        page=page,
+        pages=pages,
+        link=lambda **changes: "/?" + urlencode(chosen | changes),
+    )
