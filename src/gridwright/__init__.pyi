@@ -1,8 +1,13 @@
+from .api.exporting import export_file as export_file
+from .api.exporting import send_traces as send_traces
 from .api.generating import generate_restore as generate_restore
 from .api.listing import list_names as list_names
 from .api.reading import episodes as episodes
 from .api.reading import export as export
+from .api.reading import list_episodes as list_episodes
 from .api.reading import show as show
+from .api.reporting import report as report
+from .api.reporting import view as view
 from .api.running import DryRun as DryRun
 from .api.running import RunResult as RunResult
 from .api.running import dry_run as dry_run
