@@ -44,6 +44,13 @@ def find_case(name: str, folder: Path | None = None) -> Path:
     return known[name.strip().lower()]
 
 
+def case_folder(data: Path) -> Path:
+    """A ProOPF checkout's base_system folder, or else the folder itself."""
+    if not data.is_dir():
+        raise InputError(f"{data}: not a folder. Give a ProOPF checkout, or a folder of cases.")
+    return data / "base_system" if (data / "base_system").is_dir() else data
+
+
 def read_case(path: Path) -> Case:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path}: a MATPOWER case is a .m or a .mat file.")

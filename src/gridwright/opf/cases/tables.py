@@ -34,6 +34,7 @@ class Case:
     branch: Floats
     gencost: Floats | None  # a row for each generator, then perhaps as many for reactive power
     dcline: Floats | None = None  # MATPOWER leaves these out unless told otherwise, and so do we
+    loads_keep_power_factor: bool = True  # MATPOWER's rule for a generator with PMIN < 0 and PMAX = 0
 
     def __post_init__(self) -> None:
         for table in (self.bus, self.gen, self.branch, self.gencost, self.dcline):

@@ -1,0 +1,96 @@
+"""The command that solves an OPF."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import gridwright
+from gridwright.cli.terminal import Json, print_json, print_table, say
+from gridwright.errors import InputError
+
+if TYPE_CHECKING:
+    from gridwright.opf.results import OpfResult
+
+SHOWN_ROWS = 20
+
+
+def opf(
+    specification: Annotated[Path, Argument(metavar="SPEC", help="A specification, in JSON or YAML.")],
+    value: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Bind a directional patch. Repeats.")
+    ] = None,
+    strategy: Annotated[int | None, Option(min=1, max=2, help="Bind the values recorded for this strategy.")] = None,
+    data: Annotated[Path | None, Option(help="A ProOPF checkout or a folder of cases, to look in first.")] = None,
+    lenient: Annotated[bool, Option("--lenient", help="Report a patch on an absent element, and go on.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Solve an optimal power flow. Exits with 1 if the time runs out or the solvers fail."""
+    chosen: Any = strategy
+    result = gridwright.solve_opf(
+        specification, values=dict(map(_binding, value or ())), strategy=chosen, data=data, lenient=lenient
+    )
+    print_json(result) if as_json else print_result(result)
+    raise Exit(1 if result.status in ("time_limit", "solver_failure") else 0)
+
+
+def print_result(result: "OpfResult") -> None:
+    asked = result.requested_solver
+    instead = f", in place of {asked}" if asked and asked.lower() != result.solver.lower() else ""
+    solver = f" ({result.solver}{instead})" if result.solver else ""
+    say(f"{result.case}, {result.problem}: {result.status.replace('_', ' ')}{solver}")
+    for line in filter(None, [result.message, *(f"Warning: {warning}" for warning in result.warnings)]):
+        say(line)
+    if result.status == "time_limit":
+        say("Raise solving_requirements.time_limit_s, or mip_gap if there are integers, and run it again.")
+    if result.objective is None:
+        return
+    gap = f", within {result.gap:.2%} of the best possible" if result.gap and result.gap >= 5e-5 else ""
+    say(f"Objective: {result.objective:.4f} {result.objective_unit}{gap}")
+    _show(["Term", result.objective_unit], [(name, f"{cost:.4f}") for name, cost in result.objective_terms.items()])
+    _show_dispatch(result)
+    limits = sorted(result.binding, key=lambda limit: -limit.shadow_price)
+    _show(
+        ["Binding limit", "Side", "Element", "Period", "Shadow price"],
+        [(b.constraint, b.side, b.element, b.period, f"{b.shadow_price:.4f} per {b.unit}") for b in limits],
+    )
+
+
+def _show_dispatch(result: "OpfResult") -> None:
+    rows = []
+    for number, period in enumerate(result.periods, 1):
+        units, buses, branches = period.generators, period.buses, period.branches
+        prices, voltages = buses.price_usd_per_mwh, [vm for vm in buses.vm_pu or () if vm]
+        voltage = f"{min(voltages):.4f} to {max(voltages):.4f}" if voltages else "-"
+        made, served = f"{sum(units.p_mw):.2f}", f"{sum(buses.demand_mw):.2f}"
+        rows.append((number, sum(units.on), made, served, f"{min(prices):.2f} to {max(prices):.2f}", voltage))
+    _show(["Period", "Running", "Generation MW", "Demand MW", "Price $/MWh", "Voltage p.u."], rows)
+    if len(result.periods) > 1:
+        return
+    reactive = [f"{q:z.2f}" for q in units.q_mvar] if units.q_mvar else ["-"] * len(units.bus)
+    outputs = enumerate(zip(units.bus, units.on, units.p_mw, reactive, strict=True), 1)
+    _show(
+        ["Generator", "Bus", "MW", "MVAr"],
+        [(n, bus, f"{p:z.2f}" if on else "off", q) for n, (bus, on, p, q) in outputs],
+    )
+    if branches:
+        states = enumerate(zip(branches.from_bus, branches.to_bus, branches.closed, strict=True), 1)
+        _show(["Open branch", "From", "To"], [(row, start, end) for row, (start, end, closed) in states if not closed])
+    totals = {name: sum(each) if isinstance(each, list) else each for name, each in period.details.items()}
+    _show(["Quantity", "Total"], [(name, f"{total:z.4f}") for name, total in totals.items()])
+
+
+def _show(headings: list[str], rows: list[Any]) -> None:
+    if rows:
+        say()
+        print_table(headings, rows[:SHOWN_ROWS])
+    if len(rows) > SHOWN_ROWS:
+        say(f"... and {len(rows) - SHOWN_ROWS} more; --json has them all")
+
+
+def _binding(text: str) -> tuple[str, float]:
+    name, _, number = text.partition("=")
+    try:
+        return name.strip(), float(number)
+    except ValueError:
+        raise InputError(f"--set {text}: write a name and a number, as in --set bus_PD_3=89.5.") from None

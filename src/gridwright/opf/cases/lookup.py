@@ -1,0 +1,40 @@
+"""Finds elements by their bus numbers, and names the nearest when there is none."""
+
+from typing import Literal
+
+import numpy as np
+
+from gridwright.opf.cases.columns import Branch, Bus, Gen
+from gridwright.opf.cases.tables import Case, Ints
+
+Component = Literal["bus", "gen", "branch"]
+
+_BUS_COLUMNS = {"bus": [Bus.BUS_I], "gen": [Gen.GEN_BUS], "branch": [Branch.F_BUS, Branch.T_BUS]}
+
+
+def buses_of(case: Case, component: Component) -> Ints:
+    """For each row of the table, its bus number, or its two."""
+    return np.asarray(getattr(case, component)[:, _BUS_COLUMNS[component]], dtype=np.int64)
+
+
+def rows_at(case: Case, component: Component, buses: tuple[int, ...]) -> Ints:
+    """The bus, every generator at the bus, or every branch between the two buses in either direction."""
+    return np.flatnonzero((np.sort(buses_of(case, component), axis=1) == sorted(buses)).all(axis=1))
+
+
+def absence(case: Case, component: Component, buses: tuple[int, ...]) -> str:
+    """Says that there is no such element, and offers the nearest."""
+    wording = {"bus": "bus {}", "gen": "generator at bus {}", "branch": "branch {}-{}"}[component]
+    known = np.unique(np.sort(buses_of(case, component), axis=1), axis=0)
+    if not len(known):
+        return f"{case.name} has no {wording.format(*buses)}."
+    distance = np.abs(known - np.sort(buses)).sum(axis=1)
+    nearest = np.lexsort((distance, ~np.isin(known, buses).any(axis=1)))[0]
+    return f"{case.name} has no {wording.format(*buses)}. Did you mean the {wording.format(*known[nearest])}?"
+
+
+def describe(case: Case, component: Component, row: int) -> str:
+    table = getattr(case, component)
+    if component == "branch":
+        return f"branch {row + 1} ({table[row, Branch.F_BUS]:.0f}-{table[row, Branch.T_BUS]:.0f})"
+    return f"bus {table[row, 0]:.0f}" if component == "bus" else f"generator {row + 1} (bus {table[row, 0]:.0f})"

@@ -1,0 +1,78 @@
+"""The kinds of value in a specification. Letter case never matters in a key or a name."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from gridwright.errors import suggest
+from gridwright.files import Settings
+
+T = TypeVar("T")
+
+
+def plain(name: object) -> str:
+    """A name without its letter case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", str(name)).lower()
+
+
+def spelled(name: object, names: Iterable[str], what: str, aliases: Mapping[str, str] | None = None) -> str:
+    """The proper spelling of one of `names`."""
+    known = {each: each for each in names} | dict(aliases or {})
+    for spelling, proper in known.items():
+        if plain(spelling) == plain(name):
+            return proper
+    raise ValueError(f"unknown {what} {name!r}. {suggest(str(name), known)}")
+
+
+def one_of(*names: str, **aliases: str) -> BeforeValidator:
+    return BeforeValidator(lambda name: spelled(name, names, "choice", aliases))
+
+
+def about(unit: str, meaning: str, **constraints: Any) -> Any:
+    """A field with its unit, or "" if it has none."""
+    return Field(description=meaning, json_schema_extra={"unit": unit}, **constraints)
+
+
+class Record(Settings):
+    """A null stands for a key that is left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        keys = [key if key in cls.model_fields else spelled(key, cls.model_fields, "key") for key in data]
+        if len(set(keys)) < len(keys):
+            raise ValueError(f"the key {max(keys, key=keys.count)!r} is given twice")
+        return {key: value for key, value in zip(keys, data.values(), strict=True) if value is not None}
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed, not true or false")
+    return value
+
+
+def _shape(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "by bus"
+    return "list" if isinstance(value, Iterable) and not isinstance(value, str) else "number"
+
+
+MAX_MAGNITUDE = 1e12
+
+Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE), BeforeValidator(_not_a_flag)]
+Amount = Annotated[float, Field(ge=0, le=MAX_MAGNITUDE), BeforeValidator(_not_a_flag)]
+Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE), BeforeValidator(_not_a_flag)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_flag)]
+Whole = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_not_a_flag)]
+
+# One value for all, a list in the order of the case's table, or values by bus number.
+Each = Annotated[
+    Annotated[T, Tag("number")] | Annotated[tuple[T, ...], Tag("list")] | Annotated[dict[Whole, T], Tag("by bus")],
+    Discriminator(_shape),
+]
+Spread = float | tuple[float, ...] | Mapping[int, float]
+Branches = Annotated[tuple[tuple[Whole, Whole], ...], Field(min_length=1)]

@@ -1,0 +1,56 @@
+"""How DC flows answer to injections and to outages. Dense results come in blocks, so memory stays bounded."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import csr_matrix, diags
+from scipy.sparse.linalg import splu
+
+from gridwright.errors import InputError
+from gridwright.opf.cases.tables import Flags, Floats, Ints
+from gridwright.opf.model.grid import Grid
+
+_BLOCK_CELLS = 2_000_000
+
+
+class Sensitivity:
+    def __init__(self, grid: Grid) -> None:
+        self.grid, count = grid, len(grid.branches)
+        ends = np.tile(np.arange(count), 2), np.concatenate([grid.from_bus, grid.to_bus])
+        self._incidence = csr_matrix((np.repeat([1.0, -1.0], count), ends), (count, len(grid.buses)))
+        self._free = np.setdiff1d(np.arange(len(grid.buses)), np.unique(grid.island, return_index=True)[1])
+        self._flow = (diags(grid.susceptance) @ self._incidence)[:, self._free]
+        try:
+            self._factors = splu((self._incidence[:, self._free].T @ self._flow).tocsc())
+        except RuntimeError as error:
+            raise InputError(f"{grid.case.name}: its reactances cancel, so its DC flows are not unique.") from error
+
+    def flows(self, injections: Floats) -> Floats:
+        """The flow on each branch, for each column of injections that sums to zero in each island."""
+        return np.asarray(self._flow @ self._factors.solve(injections[self._free]))
+
+    def transfer_factors(self, branches: Ints) -> Floats:
+        """PTDF: a row for each of these branches and a column for each bus, from the first bus of its island."""
+        factors = np.zeros((len(branches), len(self.grid.buses)))
+        factors[:, self._free] = self._factors.solve(self._flow[branches].T.toarray()).T
+        return factors
+
+    def outage_factors(self, outages: Ints) -> Floats:
+        """LODF: the share of each outage's flow (a column) that moves to each branch (a row)."""
+        moved, own = self.flows(self._incidence[outages].T.toarray()), (outages, np.arange(len(outages)))
+        moved /= 1 - moved[own]
+        moved[own] = -1
+        return moved
+
+    def blocks(self, branches: Ints) -> Iterator[Ints]:
+        step = max(_BLOCK_CELLS // max(len(self.grid.branches), len(self.grid.buses)), 1)
+        return (branches[start : start + step] for start in range(0, len(branches), step))
+
+
+def islanding(grid: Grid) -> Flags:
+    """The branches whose loss splits the network."""
+    import networkx
+
+    ends = list(zip(grid.from_bus.tolist(), grid.to_bus.tolist(), strict=True))
+    bridges = set(map(frozenset, networkx.bridges(networkx.MultiGraph(ends))))
+    return np.array([frozenset(pair) in bridges for pair in ends], dtype=bool)

@@ -1,0 +1,1 @@
+"""A mathematical program, and the solvers that take it. Nothing here knows about power."""

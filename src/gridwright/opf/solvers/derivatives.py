@@ -1,0 +1,88 @@
+"""A standard form as CasADi functions, with its derivatives assembled from those of its kernels.
+
+Differentiating a whole network costs more than solving it. Here only sparse products are set up, and every number
+is a parameter, so forms of the same shape share one set of functions.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import casadi
+import numpy as np
+
+from gridwright.opf.cases.tables import Floats
+from gridwright.opf.solvers.kernels import Kernel
+from gridwright.opf.solvers.standard_form import StandardForm
+
+
+class Functions(NamedTuple):
+    problem: Any
+    derivatives: dict[str, Any]  # under the names of nlpsol's options
+
+
+class _Pattern(NamedTuple):
+    shape: tuple[int, int]
+    column_starts: bytes
+    rows: bytes
+
+    @staticmethod
+    def of(matrix: Any) -> "_Pattern":
+        return _Pattern(matrix.shape, *(part.astype(np.int32).tobytes() for part in (matrix.indptr, matrix.indices)))
+
+    def sparsity(self) -> Any:
+        return casadi.Sparsity(*self.shape, *(np.frombuffer(part, np.int32).tolist() for part in self[1:]))
+
+
+def functions(form: StandardForm) -> Functions:
+    counts = tuple((kernel, len(constants)) for kernel, constants in form.kernels.items())
+    return _functions(_Pattern.of(form.matrix), _Pattern.of(form.inputs), counts)
+
+
+def parameters(form: StandardForm) -> Floats:
+    constants = [table.ravel() for table in form.kernels.values()]
+    return np.concatenate([form.matrix.data, form.inputs.data, form.input_constants, form.cost, *constants])
+
+
+@lru_cache(maxsize=16)
+def _functions(matrix_pattern: _Pattern, input_pattern: _Pattern, counts: tuple[tuple[Kernel, int], ...]) -> Functions:
+    (height, width), (input_count, size) = matrix_pattern.shape, input_pattern.shape
+    sparsities = matrix_pattern.sparsity(), input_pattern.sparsity()
+    lengths = [*(each.nnz() for each in sparsities), input_count, width, *(k.constants * n for k, n in counts)]
+    x, p = casadi.MX.sym("x", size), casadi.MX.sym("p", sum(lengths))
+    matrix_data, input_data, input_constants, cost, *constants = _split(p, lengths)
+    matrix, inputs = casadi.MX(sparsities[0], matrix_data), casadi.MX(sparsities[1], input_data)
+    cost_weight, multipliers = casadi.MX.sym("lam_f"), casadi.MX.sym("lam_g", height)
+
+    arguments = _split(inputs @ x + input_constants, [kernel.inputs * count for kernel, count in counts])
+    column_weights = cost_weight * cost + (multipliers.T @ matrix).T
+    weights = _split(column_weights, [size, *(kernel.outputs * count for kernel, count in counts)])[1:]
+    values, jacobians, hessians = [x], [casadi.MX(0, 0)], [casadi.MX(0, 0)]
+    for (kernel, count), *vectors in zip(counts, arguments, constants, weights, strict=True):
+        tables = [casadi.reshape(vector, vector.numel() // count, count) for vector in vectors]
+        value, jacobian, hessian = kernel.functions
+        values.append(casadi.vec(value.map(count)(*tables[:2])))
+        jacobians.append(_block_diagonal(jacobian, count, tables[:2]))
+        hessians.append(_block_diagonal(hessian, count, tables))
+
+    z = casadi.vertcat(*values)
+    objective, rows = casadi.dot(cost, z), casadi.densify(matrix @ z)
+    chain = casadi.vertcat(casadi.MX.eye(size), casadi.diagcat(*jacobians) @ inputs)
+    curvature = casadi.triu(inputs.T @ (casadi.diagcat(*hessians) @ inputs))
+    return Functions(
+        casadi.Function("nlp", [x, p], [objective, rows], ["x", "p"], ["f", "g"]),
+        {
+            "grad_f": casadi.Function("grad_f", [x, p], [objective, casadi.densify((cost.T @ chain).T)]),
+            "jac_g": casadi.Function("jac_g", [x, p], [rows, matrix @ chain]),
+            "hess_lag": casadi.Function("hess_lag", [x, p, cost_weight, multipliers], [curvature]),
+        },
+    )
+
+
+def _split(vector: Any, lengths: list[int]) -> list[Any]:
+    return list(casadi.vertsplit(vector, np.cumsum([0, *lengths]).tolist())) if lengths else []
+
+
+def _block_diagonal(function: Any, count: int, arguments: list[Any]) -> Any:
+    """The mapped results stand side by side, which leaves their nonzeros in the order of a block diagonal."""
+    blocks = casadi.kron(casadi.Sparsity.diag(count), function.sparsity_out(0))
+    return casadi.sparsity_cast(function.map(count)(*arguments), blocks)
