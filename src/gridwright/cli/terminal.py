@@ -1,6 +1,5 @@
 """Printing. Text from models and users passes through `printable`, so that none of it acts on the terminal."""
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,17 +7,12 @@ from typing import Annotated
 
 import typer
 
+from gridwright.analysis.text import dollars as dollars
+from gridwright.analysis.text import printable as printable
 from gridwright.errors import StoppedEarlyError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 RESUME = "What was finished is stored. Run the same command to resume."
-
-# Control codes, the marks that reorder text, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
@@ -38,10 +32,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
-
-
-def dollars(cost_usd: float | None) -> str:
-    return "unknown" if cost_usd is None else f"${cost_usd:.4f}" if 0 < cost_usd < 1 else f"${cost_usd:.2f}"
 
 
 @contextmanager
