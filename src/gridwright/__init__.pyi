@@ -2,6 +2,7 @@ from .api.exporting import export_file as export_file
 from .api.exporting import send_traces as send_traces
 from .api.generating import generate_restore as generate_restore
 from .api.listing import list_names as list_names
+from .api.optimising import solve_opf as solve_opf
 from .api.reading import episodes as episodes
 from .api.reading import export as export
 from .api.reading import list_episodes as list_episodes
@@ -30,6 +31,8 @@ from .isolation.confined import require_confinement as require_confinement
 from .isolation.confined import run_confined as run_confined
 from .isolation.job import Caps as Caps
 from .isolation.job import Job as Job
+from .opf.results import OpfResult as OpfResult
+from .opf.specification import Specification as Specification
 from .sweep.campaign import Campaign as Campaign
 from .tasks.restore.maneuvers import Maneuver as Maneuver
 from .tasks.restore.state import RestoreState as RestoreState
