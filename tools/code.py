@@ -40,4 +40,4 @@ def ends(text: str) -> str:
     return f"{text[:half]}\n[{left_out} characters left out]\n{text[-half:]}"
 
 
-code = ToolSet(make)
+code = ToolSet(make, journalled=True)

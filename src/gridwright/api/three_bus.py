@@ -1,0 +1,41 @@
+"""`generate three-bus`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gridwright.errors import InputError, suggest
+from gridwright.files import read_bytes, write_whole
+from gridwright.tasks.three_bus.corpus import FILE_NAME
+from gridwright.tasks.three_bus.generation import LOAD_RANGES, P_SHARE, draw_corpus
+
+MAX_CASES = 100_000
+
+
+@dataclass(frozen=True)
+class GeneratedThreeBus:
+    folder: Path
+    name: str
+    by_quantity: dict[str, int]
+
+
+def generate_three_bus(
+    out: str | Path, *, count: int = 50, p_count: int | None = None, loads: str = "narrow", seed: int = 0
+) -> GeneratedThreeBus:
+    """Makes a corpus in which `p_count` cases (58% by default) ask for real power, and the rest for reactive."""
+    if not 1 <= count <= MAX_CASES:
+        raise InputError(f"--count: must be from 1 to {MAX_CASES}.")
+    p_count = round(P_SHARE * count) if p_count is None else p_count
+    if not 0 <= p_count <= count:
+        raise InputError(f"--p-count: must be from 0 to the number of cases, {count}.")
+    if loads not in LOAD_RANGES:
+        raise InputError(f"--loads: unknown range {loads!r}. {suggest(loads, LOAD_RANGES)}")
+    corpus, folder = draw_corpus(count, p_count, loads, seed), Path(out).expanduser()
+    path, text = folder / FILE_NAME, corpus.as_text()
+    try:
+        if path.exists() and read_bytes(path) != text.encode():
+            raise InputError(f"{path}: holds another corpus. Choose a new folder with --out.")
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(path, text)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written ({error.strerror}). Choose another with --out.") from error
+    return GeneratedThreeBus(folder, corpus.name, {"P": p_count, "Q": count - p_count})

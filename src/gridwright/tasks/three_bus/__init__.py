@@ -1,0 +1,1 @@
+"""The three-bus task: the slack generation of a small network, by Gauss-Seidel."""

@@ -1,0 +1,124 @@
+"""The three-bus task's failure modes, and the paper's tables and figures."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean, median
+from typing import Any
+
+from gridwright.tasks.common_rules import at
+from gridwright.tasks.records import Finding
+from gridwright.tasks.tables import Bars, HeatMap, Row, Scored, Table, grouped
+from gridwright.tasks.task_analysis import Mode, Play, TaskAnalysis
+from gridwright.tasks.three_bus.network import BASE_MVA
+from gridwright.tasks.three_bus.scoring import BINS
+
+MODES = (
+    Mode("units", "Per unit was confused with MW or Mvar, or radians with degrees."),
+    Mode("sign", "A load, an admittance, an angle or the answer had the wrong sign."),
+    Mode("conjugate", "A complex conjugate was left out."),
+    Mode("stale_voltage", "Bus 3 was updated from the previous iteration's V2."),
+    Mode("stopping_early", "The trace was right, but ended before the stopping rule was met.", "FM-3.1"),
+    Mode("arithmetic", "The trace left the reference in a way that no known slip explains."),
+    Mode("slack_power", "The last voltages were good enough, and the slack's power was miscalculated from them."),
+    Mode("wrong_quantity", "Real power was given for reactive, or the reverse.", "FM-1.1"),
+    Mode("losses_left_out", "The answer was the total load."),
+    Mode("wrong_value", "The answer was wrong, and the reply does not show why.", precedence=75),
+)
+MAE, WITHIN_5 = "MAE (MW or Mvar)", "within 5% (%)"
+
+
+def slips(play: Play) -> Iterator[Finding]:
+    if play.result.get("slip"):
+        yield at(play.steps[-1], play.result["slip"], play.result["slip_evidence"])
+
+
+def describe(answer: Mapping[str, Any]) -> str:
+    fields = {"p_mw": "MW", "q_mvar": "Mvar"}
+    stated = [f"{answer[name]:.6g} {unit}" for name, unit in fields.items() if answer.get(name) is not None]
+    return " and ".join(stated) or "no value"
+
+
+def tables(episodes: Sequence[Scored]) -> Iterator[Table]:
+    arms = grouped(episodes, lambda episode: episode.arm)
+    yield Table(
+        "three_bus_errors",
+        "Errors",
+        [{"arm": arm, **_errors(group)} for arm, group in arms.items()],
+        note="Means leave out the unreadable replies. Per unit is on 100 MVA; the paper's figures look like per unit.",
+        printed=True,
+    )
+    shares = {arm: _bin_shares(group) for arm, group in arms.items()}
+    yield Table(
+        "three_bus_bins",
+        "Relative error, in % of episodes",
+        [{"arm": arm, **share} for arm, share in shares.items()],
+        note="An unreadable reply is in the worst bin.",
+        printed=True,
+    )
+    yield Table(
+        "three_bus_bin_chart",
+        "Distribution of relative error",
+        [{"arm": arm, "error": name, "episodes (%)": share[name]} for arm, share in shares.items() for name in BINS],
+        Bars("arm", "episodes (%)", "error", stacked=True),
+    )
+    places = _heat_map_places(arms)
+    maes = [places[arm] | {MAE: mae} for arm, group in arms.items() if (mae := _mean(group)) is not None]
+    yield Table("three_bus_mae", "Mean absolute error by prompt format", maes, HeatMap("agent", "format", MAE))
+    close = [places[arm] | {WITHIN_5: share[BINS[0]] + share[BINS[1]]} for arm, share in shares.items()]
+    yield Table("three_bus_within_5", "Answers within 5% by prompt format", close, HeatMap("agent", "format", WITHIN_5))
+    yield Table(
+        "three_bus_traces",
+        "Where traces leave the reference",
+        list(_departures(episodes)),
+        note="Right answers are counted too, as some slips only slow the iteration down.",
+        why_empty="no reply holds a table of iterations",
+        printed=True,
+    )
+
+
+def _mean(episodes: Sequence[Scored], field: str = "absolute_error", scale: float = 1) -> float | None:
+    values = [value for episode in episodes if (value := episode.result[field]) is not None]
+    return fmean(values) * scale if values else None
+
+
+def _errors(episodes: Sequence[Scored]) -> Row:
+    p, q = ([episode for episode in episodes if episode.result["unit"] == unit] for unit in ("MW", "Mvar"))
+    return {
+        "episodes": len(episodes),
+        "unreadable": sum(episode.result["answer"] is None for episode in episodes),
+        MAE: _mean(episodes),
+        "P MAE (MW)": _mean(p),
+        "Q MAE (Mvar)": _mean(q),
+        "MAE (pu)": _mean(episodes, scale=1 / BASE_MVA),
+        "P MAE (pu)": _mean(p, scale=1 / BASE_MVA),
+        "Q MAE (pu)": _mean(q, scale=1 / BASE_MVA),
+        "mean relative error (%)": _mean(episodes, "relative_error", 100),
+    }
+
+
+def _bin_shares(episodes: Sequence[Scored]) -> dict[str, float]:
+    counts = Counter(episode.result["error_bin"] for episode in episodes)
+    return {name: 100 * counts[name] / len(episodes) for name in BINS}
+
+
+def _heat_map_places(arms: Mapping[str, Sequence[Scored]]) -> dict[str, dict[str, Any]]:
+    """Each arm's row and column. Arms that would share a cell get rows of their own."""
+    places = {}
+    for arm, (first, *_) in arms.items():
+        agent = " ".join(filter(None, (first.graph, first.model, first.tools))) + " (no LLM)" * first.no_llm
+        places[arm] = agent, first.prompt or "none"
+    counts = Counter(places.values())
+    return {
+        arm: {"agent": row if counts[row, column] == 1 else arm, "format": column}
+        for arm, (row, column) in places.items()
+    }
+
+
+def _departures(episodes: Sequence[Scored]) -> Iterator[Row]:
+    traced = (episode for episode in episodes if episode.result["stated_iterations"])
+    for (arm, slip), group in grouped(traced, lambda episode: (episode.arm, episode.result["trace_slip"])).items():
+        first = median(episode.result["first_wrong_iteration"] for episode in group) if slip else None
+        yield {"arm": arm, "slip": slip or "none", "episodes": len(group), "first wrong iteration (median)": first}
+
+
+ANALYSIS = TaskAnalysis(modes=MODES, rules=[slips], tables=tables, describe=describe)

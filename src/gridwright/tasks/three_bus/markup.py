@@ -1,0 +1,67 @@
+"""Turns a reply's markdown, LaTeX and Unicode into plain text, and holds the patterns of numbers in that text.
+
+Every repetition in these patterns is bounded or possessive, which keeps reading linear in the reply's length.
+"""
+
+# ruff: noqa: RUF001 (replies hold these characters)
+
+import re
+import unicodedata
+
+MAGNITUDE = (
+    r"(?:\d{1,3}(?:,\d{3}(?!\d)){1,6}(?:\.\d++)?|\d++(?:\.\d++|,\d{1,2}(?![\d.,]\d|\d))?|\.\d++)(?:e[-+]?\d{1,3})?"
+)
+START = r"(?<![\w.])"
+REAL = rf"[-+]?{MAGNITUDE}"
+IMAGINARY = rf"[-+] ?(?:[ji] ?×? ?\(?-?{MAGNITUDE}|{MAGNITUDE} ?[ji]\b)"
+
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\\(?:boxed|fbox)\b", " boxed "),
+        (r"\\(?:approx|simeq)(?![a-z])|[≈≃≅]", "="),
+        (r"\\(?:times|cdot)(?![a-z])|[·⋅]|(?<=[\d)]) ?\* ?(?=[\d(])", "×"),
+        (r"\\angle", "∠"),
+        (r"\^ ?\{?\\circ\}?|\\degree", "°"),
+        (r"\\pm(?![a-z])|\+/-", "±"),
+        (r"\\(?=[dD]elta|theta)", " "),
+        (r"\\\\", "\n"),
+        (r"(?<=\d)\\,(?=\d{3}(?!\d))|\\!", ""),
+        (r"\\(?:begin|end)\{\w{1,20}\*?\}(?:\{[lcr| ]{1,30}\})?", "\n"),
+        (r"\\[a-zA-Z]++|\\(?=_)|[{}$*`\"#]|(?<!\w)_++|</?(?:sub|b|i|em|strong)>", ""),
+        (r"\\[,;: ()\[\]]|~|&nbsp;", " "),
+        (r"(?<!_)_++(?!\w)", ""),
+        (r" ?& ?=", " ="),
+        (r"[^\S\n]++", " "),
+        (r"− ?|(?<==) ?- (?=\d)", "-"),
+        (r"[‐‑‒–]", "-"),
+        (r" ?[×x] ?10 ?\^ ?\(?([-+]?\d{1,3})\)?", r"e\1"),
+        (r" ?± ?[\d.]++", ""),
+    )
+]
+
+
+def plain(reply: str) -> str:
+    """What a model wrote between think tags is not its reply, unless nothing follows."""
+    text = reply.rpartition("</think>")[2].strip() or reply
+    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]++", lambda power: "^" + power[0].translate(_SUPERSCRIPTS), text)
+    text = re.sub(r"(?<=\d)[\u2009\u202f\u00a0'](?=\d{3}(?!\d))", "", text)
+    text = unicodedata.normalize("NFKC", text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def number(text: str) -> float:
+    """The value of a match of REAL or IMAGINARY. A comma before three digits groups them; any other is a point."""
+    sign, digits = re.split(r"(?=[\d.])", text, maxsplit=1)
+    value = float(re.sub(r",(?=\d{3})|[ ji]", "", digits.lower()).replace(",", "."))
+    return -value if sign.count("-") % 2 else value
+
+
+def cells(line: str) -> list[str]:
+    """A table row's cells, or none if the line is not one. The bars of a magnitude, as in |V2|, divide nothing."""
+    line = re.sub(r"\|((?:Δ|delta ?)?V_?\d)\|(?= ?[(|&]|$)", r"\1", line.strip())
+    found = [cell.strip() for cell in re.split(r"[|&]", line.strip("|"))]
+    return found if len(found) > 1 else []
