@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from gridwright.errors import InputError, suggest
 from gridwright.files import Settings, read_json
-from gridwright.tasks.three_bus.network import Network, Quantity
+from gridwright.tasks.three_bus.network import Quantity, ThreeBusNetwork
 
 FORMAT_VERSION: Final = 1
 FILE_NAME = "cases.json"
@@ -18,7 +18,7 @@ SHIPPED = Path(__file__).parent / "corpora"
 class Question(Settings):
     id: str = Field(pattern=r"^\w[\w.-]*$")
     quantity: Quantity
-    network: Network
+    network: ThreeBusNetwork
 
 
 class Corpus(Settings):

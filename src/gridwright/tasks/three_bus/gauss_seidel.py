@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from gridwright.tasks.three_bus.network import BASE_MVA, Network
+from gridwright.tasks.three_bus.network import BASE_MVA, ThreeBusNetwork
 
 TOLERANCE = 1e-4  # on each change of magnitude, in pu, and of angle, in radians
 MAX_ITERATIONS = 50
@@ -34,7 +34,7 @@ class Equations:
     s3: complex
 
     @classmethod
-    def of(cls, network: Network) -> "Equations":
+    def of(cls, network: ThreeBusNetwork) -> "Equations":
         def admittance(*ends: int) -> complex:
             return sum((1 / line.z_pu for line in network.lines if {line.from_bus, line.to_bus} == {*ends}), 0j)
 
@@ -70,7 +70,7 @@ class Solution:
     )
 
 
-def solve(network: Network) -> Solution | None:
+def solve(network: ThreeBusNetwork) -> Solution | None:
     """None if the iteration does not converge."""
     equations = Equations.of(network)
     trace = _iterate(equations, FLAT_START, TOLERANCE, MAX_ITERATIONS)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gridwright.tasks.three_bus.corpus import FORMAT_VERSION, Corpus, Question
 from gridwright.tasks.three_bus.gauss_seidel import solve
-from gridwright.tasks.three_bus.network import Line, Load, Network, Quantity
+from gridwright.tasks.three_bus.network import Line, Load, Quantity, ThreeBusNetwork
 
 
 class LoadRange(NamedTuple):
@@ -33,12 +33,12 @@ def draw_corpus(count: int, p_count: int, loads: str, seed: int) -> Corpus:
     return Corpus(format_version=FORMAT_VERSION, name=f"three-bus-{count}", recipe=recipe, cases=tuple(cases))
 
 
-def _draw_network(rng: random.Random, loads: LoadRange) -> Network:
+def _draw_network(rng: random.Random, loads: LoadRange) -> ThreeBusNetwork:
     def draw(bounds: tuple[float, float], decimals: int) -> float:
         return round(rng.uniform(*bounds), decimals)  # so that a prompt states the very network that is solved
 
     ends = (1, 2), (1, 3), (2, 3)
-    return Network(
+    return ThreeBusNetwork(
         slack_vm_pu=SLACK_VM_PU,
         lines=tuple(Line(from_bus=start, to_bus=end, r_pu=draw(R_PU, 4), x_pu=draw(X_PU, 4)) for start, end in ends),
         loads=tuple(Load(bus=bus, p_mw=draw(loads.p_mw, 1), q_mvar=draw(loads.q_mvar, 1)) for bus in (2, 3)),

@@ -34,7 +34,7 @@ class Load(Settings):
     q_mvar: float = Field(description="Positive when consumed.")
 
 
-class Network(Settings):
+class ThreeBusNetwork(Settings):
     """Bus 1 is the slack, at angle 0. There are no shunts, and per-unit values are on 100 MVA."""
 
     slack_vm_pu: float = Field(gt=0)
@@ -60,7 +60,7 @@ def part(power: complex, quantity: Quantity) -> float:
 
 
 # The textbook system, which is the prompts' worked example.
-TEXTBOOK = Network(
+TEXTBOOK = ThreeBusNetwork(
     slack_vm_pu=1.05,
     lines=(
         Line(from_bus=1, to_bus=2, r_pu=0.02, x_pu=0.04),

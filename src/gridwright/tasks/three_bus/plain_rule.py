@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from gridwright.tasks.replies import json_values
-from gridwright.tasks.three_bus.network import BASE_MVA, Network
+from gridwright.tasks.three_bus.network import BASE_MVA, ThreeBusNetwork
 
 SOLVER, INTERPRETER = "solve_power_flow", "run_python"
 
@@ -57,7 +57,7 @@ def read_result(result: dict[str, Any]) -> list[dict[str, Any]]:
     return json_values(result["stdout"]) if "stdout" in result else [result]
 
 
-def network_in(prompt: str) -> Network | None:
+def network_in(prompt: str) -> ThreeBusNetwork | None:
     """The last one that the prompt states, as a worked example comes before the question."""
     if slacks := list(_SLACK.finditer(prompt)):
         start = slacks[-1].start()
@@ -67,5 +67,5 @@ def network_in(prompt: str) -> Network | None:
         stated = json_values(prompt) if '"slack_vm_pu"' in prompt else []
     for each in stated:
         with suppress(ValueError):
-            return Network.model_validate(each)
+            return ThreeBusNetwork.model_validate(each)
     return None

@@ -3,11 +3,11 @@
 from typing import Any
 
 from gridwright.tasks.three_bus.gauss_seidel import solve
-from gridwright.tasks.three_bus.network import Network
+from gridwright.tasks.three_bus.network import ThreeBusNetwork
 from gridwright.tasks.three_bus.traces import write_trace
 
 
-def report_three_bus(network: Network) -> dict[str, Any] | None:
+def report_three_bus(network: ThreeBusNetwork) -> dict[str, Any] | None:
     """The slack's generation and the table of iterations, or None if Gauss-Seidel does not converge."""
     if (solution := solve(network)) is None:
         return None

@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from gridwright.tasks.protocol import Candidate, Check, Compute
 from gridwright.tasks.three_bus.gauss_seidel import Equations, solve
-from gridwright.tasks.three_bus.network import TEXTBOOK, UNITS, Network, Quantity, part
+from gridwright.tasks.three_bus.network import TEXTBOOK, UNITS, Quantity, ThreeBusNetwork, part
 from gridwright.tasks.three_bus.scoring import is_success
 
 MAX_POWER = 1e15  # so that sums of errors stay finite
@@ -34,7 +34,7 @@ class Answer(BaseModel):
 
 @dataclass(frozen=True)
 class ThreeBusState:
-    network: Network
+    network: ThreeBusNetwork
     quantity: Quantity
     compute: Compute = field(repr=False, compare=False)
 
