@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gridwright.cli import generating, reading, running, scoring, verifying, workspace
+from gridwright.cli import generating, optimising, reading, running, scoring, verifying, workspace
 from gridwright.cli.terminal import printable
 from gridwright.errors import InputError, StoppedEarlyError
 
@@ -24,6 +24,7 @@ app.command()(scoring.score)
 app.command()(verifying.verify)
 app.add_typer(generate, name="generate")
 generate.command("restore")(generating.generate_restore)
+app.command()(optimising.opf)
 app.command("list")(workspace.list_names)
 
 
