@@ -14,6 +14,7 @@ from .api.running import RunResult as RunResult
 from .api.running import dry_run as dry_run
 from .api.running import run as run
 from .api.scoring import score as score
+from .api.three_bus import generate_three_bus as generate_three_bus
 from .api.verifying import verify as verify
 from .episode.board import Board as Board
 from .episode.context import Episode as Episode
@@ -36,3 +37,5 @@ from .opf.specification import Specification as Specification
 from .sweep.campaign import Campaign as Campaign
 from .tasks.restore.maneuvers import Maneuver as Maneuver
 from .tasks.restore.state import RestoreState as RestoreState
+from .tasks.three_bus.network import ThreeBusNetwork as ThreeBusNetwork
+from .tasks.three_bus.solver_report import report_three_bus as report_three_bus
