@@ -69,6 +69,9 @@ class Failure:
 def classify(error: BaseException) -> Failure:
     chain = list(_causes(error))
     text = " <- ".join(dict.fromkeys(f"{type(each).__name__}: {each}" for each in (chain[0], chain[-1])))
+    # A client's message may leave out the body's type and code.
+    body = next(filter(None, (getattr(each, "body", None) for each in chain)), "")
+    text += "" if str(body) in text else f" {body}"
     status, headers = next(filter(None, map(_http_reply, chain)), (None, {}))
     return Failure(_kind(chain, text, status), text, _retry_after_s(headers, text))
 

@@ -11,7 +11,7 @@ _SHORTEST_SECRET = 8  # a shorter value, such as "x" or "true", would match ordi
 _SECRET_SHAPES = re.compile(
     r"(?<=://)[^\s/'\"]+(?=@)"  # a URL's user and password
     r"|(?<=\?)[\w.-]+=[^\s'\"]+"  # a URL's query
-    r"|(?:(?<=Bearer )|(?<=Basic ))[\w.~+/=-]{8,}"
+    r"|(?:(?<=Bearer )|(?<=Basic ))[\w.~+/=-]{16,}"
     r"|\bsk-[\w*.-]{6,}"  # OpenAI echoes both ends of a wrong key
 )
 

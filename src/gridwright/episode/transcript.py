@@ -57,6 +57,8 @@ def _assistant_parts(message: AIMessage) -> list[dict[str, Any]]:
         for block in message.content_blocks
         if block["type"] == "reasoning"
     ]
+    if not parts and (reasoning := message.additional_kwargs.get("reasoning_content")):
+        parts.append({"type": "reasoning", "content": reasoning})
     if message.text:
         parts.append({"type": "text", "content": message.text})
     return parts + [

@@ -23,7 +23,7 @@ class ChatCompletions(ChatOpenAI):
             if (fields := _reasoning_in(sent)) or calls:
                 extras[_KEPT] = {"message": fields, "calls": calls}
                 if isinstance(text := fields.get("reasoning_content") or fields.get("reasoning"), str):
-                    extras["reasoning_content"] = text  # where LangChain, and so the trace, looks for it
+                    extras["reasoning_content"] = text  # LangChain's usual place, where the trace looks
         return result
 
     def _get_request_payload(self, input_: LanguageModelInput, **kwargs: Any) -> dict[str, Any]:
