@@ -27,6 +27,7 @@ from .episode.parts import Role as Role
 from .episode.parts import Submission as Submission
 from .episode.parts import ToolSet as ToolSet
 from .episode.shown import note_shown as note_shown
+from .episode.tool_decorator import tool as tool
 from .errors import InputError as InputError
 from .isolation.confined import require_confinement as require_confinement
 from .isolation.confined import run_confined as run_confined
