@@ -15,13 +15,16 @@ START = r"(?<![\w.])"
 REAL = rf"[-+]?{MAGNITUDE}"
 IMAGINARY = rf"[-+] ?(?:[ji] ?×? ?\(?-?{MAGNITUDE}|{MAGNITUDE} ?[ji]\b)"
 
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺⁽⁾", "0123456789-+()")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"\\(?:boxed|fbox)\b", " boxed "),
         (r"\\(?:approx|simeq)(?![a-z])|[≈≃≅]", "="),
         (r"\\(?:times|cdot)(?![a-z])|[·⋅]|(?<=[\d)]) ?\* ?(?=[\d(])", "×"),
+        (r"(?<=\d)\}\{(?=\d)", "/"),  # a fraction, whose halves must not run together
+        (r"(?i)\b((?:bus|block) \d) [-–—] (?!bus)", r"\1: "),
+        (r"<([-\d.,]{1,20})>", r"\1"),
         (r"\\angle", "∠"),
         (r"\^ ?\{?\\circ\}?|\\degree", "°"),
         (r"\\pm(?![a-z])|\+/-", "±"),
@@ -45,7 +48,7 @@ _REWRITES = [
 def plain(reply: str) -> str:
     """What a model wrote between think tags is not its reply, unless nothing follows."""
     text = reply.rpartition("</think>")[2].strip() or reply
-    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]++", lambda power: "^" + power[0].translate(_SUPERSCRIPTS), text)
+    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺⁽⁾]++", lambda power: "^" + power[0].translate(_SUPERSCRIPTS), text)
     text = re.sub(r"(?<=\d)[\u2009\u202f\u00a0'](?=\d{3}(?!\d))", "", text)
     text = unicodedata.normalize("NFKC", text)
     for pattern, replacement in _REWRITES:

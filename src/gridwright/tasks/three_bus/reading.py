@@ -4,63 +4,16 @@ One pass over the text keeps track of what each sentence is about. A value count
 to be a load, a loss, a flow or another bus's. The last that counts is the answer.
 """
 
-# ruff: noqa: RUF001 (replies hold these characters)
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gridwright.tasks.three_bus.markup import IMAGINARY, REAL, START, cells, number, plain
+from gridwright.tasks.three_bus import wording
+from gridwright.tasks.three_bus.markup import REAL, cells, number, plain
 from gridwright.tasks.three_bus.network import BASE_MVA, Quantity
 
 LARGEST_BARE_PU = 20  # a value with no unit is in per unit if it is smaller than this
 _MAX_COLUMNS, _MAX_HEADING = 16, 60
-
-_UNIT = r"(?:[kmg]w|[km]var?s?|mega[- ]?(?:watt|var)s?|p\.? ?u|per[- ]unit)(?![a-z])"
-_OF_SLACK = r"(?:[_ ]?(?:g(?:en)?[_,]?1?|1(?:,?g(?:en)?)?|slack|swing|s))"
-_END = r"(?![a-z\d]|\.\d)"
-_SINK = r"(?:loss(?:es)?|loads?|demands?|flows?)"
-_TOKEN = re.compile(
-    "|".join(
-        f"(?P<{kind}>{pattern})"
-        for kind, pattern in {
-            "stop": r"\n|[.!?;](?= |$)",
-            "neutral": r"\b(?:(?:power|load)[- ]flow|(?:including|includes|accounting for|with) "
-            rf"(?:\w{{1,12}} ){{0,2}}losses(?! (?:of|at) \d)|{REAL} ?-?mva(?= base)|base(?: power)?(?: of| is| ?[=:])? ?\d++ ?mva)\b",
-            "value": rf"{START}(?P<real>{REAL})(?:(?: ?{_UNIT})? ?(?P<imaginary>{IMAGINARY}))?"
-            rf"(?:[)\]]? ?\(?(?P<unit>{_UNIT}))?",
-            "both": rf"\b(?:real|active|p{_OF_SLACK}?)(?: power)?(?: and |, ?|/)(?:reactive|q{_OF_SLACK}?){_END}",
-            "other": rf"\b(?:(?:(?:real|(?:re)?active|power) ){{1,2}}{_SINK}|bus(?:es)?[ _=]{{0,3}}[23]"
-            rf"|lines? \d(?: ?- ?\d)?|(?:Δ|delta ?)[pqs]_?\d?|[pqs]_?(?:[ldg]?_?[23]|\d[,_]?\d|l|d|{_SINK}|base)"
-            rf"|tolerance|mismatch|errors?|differences?|changes?|within){_END}",
-            "sink": rf"\b(?:{_SINK}|lost|consum\w{{1,6}}|draws?){_END}",
-            "symbol": rf"\b[pqs]{_OF_SLACK}{_END}",
-            "name": rf"\b(?:real|(?:re)?active|(?:complex|apparent)(?= power)|(?<!')[pqs](?![.']\w)){_END}",
-            "not_power": rf"\b(?:voltages?|angles?|currents?|(?:imped|admitt|resist|react)ances?"
-            rf"|[viyzδθ]_?\d{{1,2}}){_END}",
-            "final": r"\b(?:answer|boxed)\b",
-            "correction": r"\b(?:correct(?:ion|ed)|actually|should (?:be|read)|revised|instead|rather(?! than))\b",
-            "denial": r"\b(?:not|rather than|versus|vs)\b(?= (?:the )?-?\d)",
-            "slack": rf"\b(?:slack|swing|bus[ _=]{{0,3}}1){_END}",
-            "supply": r"\b(?:generat\w{1,4}|suppl\w{1,4}|produc\w{1,4}|deliver\w{0,3}|output|result|power|value)\b",
-            "unit_first": rf"(?<![a-z]){_UNIT}",
-        }.items()
-    ),
-    re.IGNORECASE | re.MULTILINE,
-)
-# What stands just after a value, or just before it.
-_SINK_AFTER = re.compile(
-    rf"\)? (?:(?:of|in|is|are|for|to|at|as|the|total|line|real|reactive|power) ){{0,4}}"
-    rf"(?:{_SINK}|lost|bus [23]|base|tolerance)\b(?! ?[=:])",
-    re.I,
-)
-_NAME_AFTER = re.compile(r" (?:\(|of )(real|active|reactive)\b", re.I)
-_OPERATOR_AFTER = re.compile(r"\)? ?(?:[+×/^∠%°]|[-x] ?\(?\d++(?:\.\d++)?+(?! iter)|\(-?\d[\d.]*+ ?[-+)])")
-_END_AFTER = re.compile(r" ?(?:$|[,;.)\]|(=]|and\b)", re.M)
-_OPERATOR_BEFORE = re.compile(r"(?:[+×/^∠]|[\d)] ?[-x]|(?:MW|var|pu) - (?=\d)) ?\(?$", re.I)
-_STATED_BEFORE = re.compile(r"(?:^|[\n=:|,]|\b(?:is|are|be|and|about|approximately|equals|boxed|of)) ?[(\[]? ?$", re.I)
-_LINE_BEFORE = re.compile(r"(?:^|\n) ?(?:- )?$")
-_CONTINUES = re.compile(r"\s{0,8}=")
 
 
 @dataclass
@@ -69,23 +22,33 @@ class _Sentence:
     then_q: bool = False  # "real and reactive power are ..."
     unit: str = ""  # given before the value, as in "P (MW): 409.5"
     other: bool = False  # about a load, a loss, a flow or another bus
+    in_list_of_others: bool = False
     not_power: bool = False
     supply: bool = False  # about generation, of whichever kind
     final: bool = False
     pointed: bool = False  # names the slack, or corrects something
+    in_formula: bool = False
+    aside: bool = False  # a check or a comparison
     denial: bool = False
     has_value: bool = False
     in_megas: set[Quantity] = field(default_factory=set)
 
     def note(self, kind: str, word: str) -> None:
+        if self.in_formula and not self.has_value and kind in ("symbol", "formula", "name", "other"):
+            return  # a term, as in "P1 = Re(S1) = P2 + P3 + ..."
         match kind:
-            case "symbol" | "name" | "both":
+            case "symbol" | "formula" | "name" | "both":
                 reactive = word.startswith(("reac", "q"))
                 self.named = "Q" if reactive else "S" if word.startswith(("s", "c", "ap")) else "P"
                 self.then_q, self.not_power, self.has_value = kind == "both", False, False
                 self.unit = "" if self.in_megas or self.unit[:1] != "p" else self.unit
-                if kind == "symbol":
+                self.in_formula = kind == "formula"
+                if kind in ("symbol", "formula"):
                     self.other, self.pointed = False, True
+            case "clause":
+                self.other = False
+            case "aside":
+                self.aside = True
             case "other":
                 self.other = True
             case "sink":  # in "P1 = load + losses = ...", the subject stays
@@ -112,10 +75,9 @@ def stated_powers(reply: str) -> dict[Quantity, float]:
     found: dict[Quantity, float] = {}
     settled: set[Quantity] = set()  # called the answer, so that a passing remark no longer replaces it
     sentence = _Sentence()
-    for token in _TOKEN.finditer(text):
+    for token in wording.TOKEN.finditer(text):
         if token.lastgroup == "stop":
-            if not _goes_on(text, token, sentence):
-                sentence = _Sentence()
+            sentence = _after(text, token, sentence)
         elif token.lastgroup == "value":
             for quantity, value in _powers_in(text, token, sentence).items():
                 if quantity not in settled or sentence.final or sentence.pointed:
@@ -127,31 +89,42 @@ def stated_powers(reply: str) -> dict[Quantity, float]:
     return found
 
 
-def _goes_on(text: str, stop: re.Match[str], sentence: _Sentence) -> bool:
-    """A formula, a lead-in or a heading runs on into the next line."""
+def _after(text: str, stop: re.Match[str], sentence: _Sentence) -> _Sentence:
+    """What the next words are about. A formula, a lead-in or a heading runs on into the next line."""
     if stop[0] != "\n":
-        return False
-    if _CONTINUES.match(text, stop.end()):
-        return True
-    return not (sentence.has_value or sentence.not_power) and bool(sentence.named or sentence.final or sentence.other)
+        return _Sentence(in_list_of_others=sentence.in_list_of_others)
+    if wording.CONTINUES.match(text, stop.end()):
+        return sentence
+    heads_others = sentence.other and not (sentence.has_value or sentence.pointed)
+    if (heads_others or sentence.in_list_of_others) and wording.LIST_ITEM.match(text, stop.end()):
+        return _Sentence(other=True, in_list_of_others=True)
+    if (sentence.named or sentence.final) and not (sentence.has_value or sentence.not_power or sentence.other):
+        sentence.in_formula = False
+        return sentence
+    return _Sentence()
 
 
 def _powers_in(text: str, token: re.Match[str], sentence: _Sentence) -> dict[Quantity, float]:
     before, end = text[max(token.start() - 20, 0) : token.start()], token.end()
     denied, sentence.denial = sentence.denial, False
-    stated = _STATED_BEFORE.search(before) and _END_AFTER.match(text, end)
-    if not (token["unit"] or stated) or _OPERATOR_AFTER.match(text, end) or _OPERATOR_BEFORE.search(before):
+    stated = wording.STATED_BEFORE.search(before) and wording.END_AFTER.match(text, end)
+    if (
+        not (token["unit"] or stated)
+        or wording.OPERATOR_AFTER.match(text, end)
+        or wording.OPERATOR_BEFORE.search(before)
+    ):
         return {}
-    if not token["unit"] and text[end : end + 2] in (". ", ") ") and _LINE_BEFORE.search(before):
+    if not token["unit"] and text[end : end + 2] in (". ", ") ") and wording.LINE_BEFORE.search(before):
         return {}  # the number of a list's item
     sentence.has_value = True
-    if denied or sentence.other or _SINK_AFTER.match(text, end):
+    aside = sentence.aside and not (sentence.named or sentence.pointed)
+    if denied or aside or sentence.other or wording.SINK_AFTER.match(text, end):
         return {}
     unit = (token["unit"] or sentence.unit).lower()
-    if name := _NAME_AFTER.match(text, end):
+    if name := wording.NAME_AFTER.match(text, end):
         sentence.note("name", name[1].lower())
         sentence.has_value = True
-    alone = _LINE_BEFORE.search(before) and end + 2 >= len(text)
+    alone = wording.LINE_BEFORE.search(before) and end + 2 >= len(text)
     about_power = not sentence.not_power and (sentence.named or sentence.supply or alone)
     if unit[:1] in ("", "p") and not about_power:
         return {}
@@ -192,7 +165,7 @@ def _with_headings(text: str) -> Iterator[str]:
             yield " = ".join(row) + "."
         else:
             name = f"{headings[0]} {row[0]}" if row[0][:1].isdigit() else row[0]
-            name = "" if re.search(_UNIT, f"{headings[0]} {row[0]}", re.I) and row[0][:1].isdigit() else name
-            unit = next((cell for cell in row if re.fullmatch(rf"{_UNIT}\.?", cell, re.I)), "")
+            name = "" if re.search(wording.UNIT, f"{headings[0]} {row[0]}", re.I) and row[0][:1].isdigit() else name
+            unit = next((cell for cell in row if re.fullmatch(rf"{wording.UNIT}\.?", cell, re.I)), "")
             for heading, cell in zip(headings, row, strict=True):
                 yield f"{name[:_MAX_HEADING]} ({unit}) {heading} = {cell}."

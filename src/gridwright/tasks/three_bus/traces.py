@@ -32,9 +32,9 @@ def phasor(value: complex) -> str:
 
 
 def read_trace(reply: str) -> Trace:
-    """From a table in rectangular or polar form, or else from lines such as "V2(1) = ..."."""
+    """From a table in rectangular or polar form, or from lines such as "V2(1) = ..."."""
     lines = plain(reply).splitlines()
-    rows = _from_table(lines) or _from_prose(lines)
+    rows = _from_prose(lines) | _from_table(lines)
     shift = rows.get(1) == FLAT_START  # some count the start as the first iteration
     finite = {k - shift: row for k, row in sorted(rows.items()) if all(abs(v.real) + abs(v.imag) < 1e12 for v in row)}
     return {k: row for k, row in finite.items() if 1 <= k <= MAX_ITERATIONS}
@@ -46,7 +46,9 @@ def _from_table(lines: list[str]) -> dict[int, Voltages]:
         if not (row := _ROW.match(line)):
             if re.search(r"v_?2.{1,80}v_?3", line, re.I) and "=" not in line:
                 columns = _column_form(line)
-        elif len(phasors := _phasors(row[2])) >= 2 and row[2].count("=") <= 3:
+        elif row[2].count("=") > 3:  # a derivation, whose first phasors are not its results
+            continue
+        elif len(phasors := _phasors(row[2])) >= 2:
             rows[int(row[1])] = Voltages(*phasors[:2])
         elif columns and not phasors and len(values := [float(each) for each in _NUMBER.findall(row[2])]) >= 4:
             rows[int(row[1])] = Voltages(*(_join(values[i], values[i + 1], columns) for i in (0, 2)))

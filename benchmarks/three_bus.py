@@ -1,0 +1,42 @@
+"""The three-bus task: generating cases, and how the time to read a reply grows with its length."""
+
+import argparse
+import timeit
+from functools import partial
+
+from gridwright.tasks.three_bus.generation import draw_corpus
+from gridwright.tasks.three_bus.task import load
+
+GROWTH = 4
+PIECES = [
+    "3 | 0.98162 - j0.05204 | 1.00081 - j0.04593\n",
+    "P1 = 4.095 pu, ",
+    "1",
+    "1,",
+    " ",
+    "_",
+    "|1",
+    "V2=",
+    "1+j",
+    "(",
+]
+
+
+def best_s(work: partial[object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=3))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=5000)
+    parser.add_argument("--characters", type=int, default=100_000)
+    size = parser.parse_args()
+    print(f"{size.cases} cases drawn and solved: {best_s(partial(draw_corpus, size.cases, 0, 'wide', 0)):.2f} s")
+    parse = load(None, {}).parse
+    for piece in PIECES:
+        reply = piece * (size.characters // len(piece))
+        short_s, long_s = (best_s(partial(parse, reply * n + ".\nAnswer: 409.5 MW")) for n in (1, GROWTH))
+        print(
+            f"{size.characters} characters of {piece[:16]!r}: {1000 * short_s:.0f} ms; "
+            f"{GROWTH} times as many take {long_s / short_s:.1f} times as long (target: about {GROWTH})"
+        )
