@@ -25,6 +25,7 @@ _CURE = (
     "It needs Linux, bubblewrap 0.8 or later (apt install bubblewrap), and the right to make user namespaces, "
     "which a container or AppArmor may withhold: see docs/isolation.md. Code is never run unconfined."
 )
+_TRIALS = {"python": "import numpy", "octave": "1;"}
 _OPEN_FILES = 128
 _CHECK_EVERY_S = 0.02
 # The shell sets the limits, says that the walls are up, and waits for its input to close before it becomes the code.
@@ -54,10 +55,10 @@ def run_confined(job: Job) -> Finished:
 def require_confinement(language: Language) -> None:
     """Raises InputError, with the cure, unless a trial run works. Call it before anything is spent."""
     _bubblewrap()
-    trial = run_confined(Job(language, "1;"))
+    trial = run_confined(Job(language, _TRIALS[language]))
     if not trial.ok:
         cause = trial.stderr.strip() or f"exit code {trial.exit_code}"
-        raise InputError(f"{find_interpreter(language).program} does not start when confined: {cause}")
+        raise InputError(f"{find_interpreter(language).program} does not work when confined: {cause}")
 
 
 def _bubblewrap() -> str:

@@ -40,7 +40,8 @@ def _python() -> Interpreter:
     standard_library = Path(sysconfig.get_path("stdlib")).resolve()
     packages = [Path(spec.origin).parent for name in PYTHON_PACKAGES if (spec := find_spec(name)) and spec.origin]
     bundled_libraries = [package.with_suffix(".libs") for package in packages]
-    extensions = [*standard_library.glob("lib-dynload/*.so"), *packages[0].glob("linalg/*.so")]
+    # NumPy's _core and linalg load every library that the two packages need.
+    extensions = [*standard_library.glob("lib-dynload/*.so"), *packages[0].glob("[_l]*/*.so")]
     return Interpreter(
         program,
         ("-u", "-X", "utf8"),  # unbuffered, so that what was printed survives a stop
@@ -77,5 +78,9 @@ def _with_libraries(program: Path, extensions: Iterable[Path], own_folders: Iter
             return path
         return outside_the_folders(Path(os.path.normpath(path.parent / path.readlink()))) if path.is_symlink() else None
 
-    files = filter(Path.exists, {SHELL, program, Path("/etc/ld.so.cache"), *libraries})
+    # ldd lists a file once, though it may be loaded under several names, as conda's BLAS is.
+    real_files = {library.resolve() for library in libraries}
+    links = (link for folder in {each.parent for each in libraries} - folders for link in folder.glob("*.so.*"))
+    aliases = (link for link in links if link.is_symlink() and link.resolve() in real_files)
+    files = filter(Path.exists, {SHELL, program, Path("/etc/ld.so.cache"), *libraries, *aliases})
     return tuple(sorted({*folders, *filter(None, map(outside_the_folders, files))}))
