@@ -2,10 +2,10 @@ import json
 from collections import Counter
 
 import numpy as np
-import pandapower as pp
 import pytest
 
 import gridwright
+from gridwright.tasks.three_bus.claims import check_corpus, pandapower_slacks_mva
 from gridwright.tasks.three_bus.corpus import corpus_file, read_corpus
 from gridwright.tasks.three_bus.gauss_seidel import solve
 from gridwright.tasks.three_bus.generation import draw_corpus
@@ -23,23 +23,22 @@ def test_the_textbook_system():
 
 
 def test_pandapower_agrees_on_every_shipped_case():
-    """All cases are islands of one network, so one power flow solves them."""
     networks = [case.network for name in SHIPPED for case in read_corpus(corpus_file(name)).cases]
     networks += [case.network for case in draw_corpus(20, 10, "wide", 3).cases]
-    net = pp.create_empty_network(sn_mva=100)
-    pp.create_buses(net, 3 * len(networks), vn_kv=10)  # where 1 ohm is 1 pu
-    lines = [(3 * i - 1, line) for i, network in enumerate(networks) for line in network.lines]
-    columns = zip(*((at + line.from_bus, at + line.to_bus, 1, line.r_pu, line.x_pu) for at, line in lines), strict=True)
-    pp.create_lines_from_parameters(net, *columns, c_nf_per_km=0, max_i_ka=1)
-    loads = [(3 * i - 1 + each.bus, each.p_mw, each.q_mvar) for i, one in enumerate(networks) for each in one.loads]
-    pp.create_loads(net, *zip(*loads, strict=True))
-    for i, network in enumerate(networks):
-        pp.create_ext_grid(net, 3 * i, vm_pu=network.slack_vm_pu)
-    pp.runpp(net, numba=False, lightsim2grid=False, tolerance_mva=1e-10)
-    expected = list(net.res_ext_grid.p_mw + 1j * net.res_ext_grid.q_mvar)
+    expected = pandapower_slacks_mva(networks)
     solutions = [solve(network) for network in networks]
     assert [each.slack_mva for each in solutions] == pytest.approx(expected, abs=1e-5)
     assert [each.slack_at_stop_mva for each in solutions] == pytest.approx(expected, rel=1e-3)
+
+
+def test_checking_a_corpus_finds_a_case_with_no_solution_and_a_wrong_solver(tmp_path, monkeypatch):
+    path = gridwright.generate_three_bus(tmp_path, count=3).folder / "cases.json"
+    assert check_corpus(path) == ("three-bus-3", 3, {})
+    path.write_text(path.read_text().replace('"slack_vm_pu":1.05', '"slack_vm_pu":0.2', 1))
+    assert check_corpus(path)[2] == {"T001": ["Gauss-Seidel does not converge"]}
+    monkeypatch.setattr("gridwright.tasks.three_bus.claims.solve", lambda network: solve(TEXTBOOK))
+    problems = check_corpus(path)[2]
+    assert len(problems) == 3 and "pandapower nan" in problems["T001"][0] and "nan" not in problems["T002"][0]
 
 
 def test_the_trace_ends_at_the_first_iteration_that_meets_the_stopping_rule():

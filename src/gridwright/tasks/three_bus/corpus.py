@@ -40,16 +40,23 @@ class Corpus(Settings):
         return f'{self.model_dump_json(exclude={"cases"})[:-1]},"cases":[\n{cases}\n]}}\n'
 
 
+def find_corpus_file(name_or_folder: str) -> Path | None:
+    path = _shipped().get(name_or_folder, Path(name_or_folder).expanduser()) / FILE_NAME
+    return path if path.is_file() else None
+
+
 def corpus_file(name_or_folder: str) -> Path:
-    shipped = {folder.name: folder for folder in SHIPPED.iterdir()}
-    path = shipped.get(name_or_folder, Path(name_or_folder).expanduser()) / FILE_NAME
-    if not path.is_file():
+    if not (path := find_corpus_file(name_or_folder)):
         raise InputError(
             f"data: {name_or_folder} is neither a folder with a {FILE_NAME}, as `gridwright generate three-bus` "
-            f"writes, nor a shipped three-bus corpus. {suggest(name_or_folder, shipped)}"
+            f"writes, nor a shipped three-bus corpus. {suggest(name_or_folder, _shipped())}"
         )
     return path
 
 
 def read_corpus(path: Path) -> Corpus:
     return read_json(path, Corpus)
+
+
+def _shipped() -> dict[str, Path]:
+    return {folder.name: folder for folder in SHIPPED.iterdir()}
