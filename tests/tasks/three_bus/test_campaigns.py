@@ -4,6 +4,7 @@ import json
 import pytest
 
 import gridwright
+from gridwright.api.reporting import report
 from gridwright.isolation.confined import require_confinement
 from gridwright.tasks.three_bus.corpus import corpus_file, read_corpus
 from gridwright.tasks.three_bus.network import TEXTBOOK
@@ -78,7 +79,7 @@ def test_every_role_is_shown_the_format_and_the_exact_data_but_no_answer(tmp_pat
         assert f"{episodes[0]['reference']:.3f}"[:-2] not in prompt
 
 
-def test_the_report_holds_the_papers_measures(on_textbook, cli, tmp_path):
+def test_the_report_holds_the_papers_measures(on_textbook, tmp_path):
     jacobi = "1 | 0.9825 - j0.0310 | 1.0093 - j0.0182\nReal power: 4.395 pu"
     replies = ["Real power: 411.5 MW", jacobi, "Reactive power: 195 Mvar", "Reactive power: 160 Mvar", "No idea."]
     episodes, _ = on_textbook("PPQQQ", replies)
@@ -89,7 +90,7 @@ def test_the_report_holds_the_papers_measures(on_textbook, cli, tmp_path):
     assert causes == [[], ["stale_voltage"], ["wrong_value"], ["wrong_value"], ["malformed_output"]]
     assert episodes[1]["first_wrong_iteration"] == 1
 
-    assert cli("report", tmp_path / "run").code == 0
+    report(tmp_path / "run")
     (errors,) = table(tmp_path, "three_bus_errors")
     expected = {"unreadable": 1, "MAE (MW or Mvar)": 16.75, "P MAE (MW)": 16, "Q MAE (Mvar)": 17.5, "MAE (pu)": 0.1675}
     expected |= {"Q MAE (pu)": 0.175, "mean relative error (%)": 25 * (32 / 409.5 + 35 / 189)}
