@@ -1,12 +1,17 @@
 """The commands that read a stored run."""
 
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import gridwright
-from gridwright.cli import run_views
-from gridwright.cli.terminal import Json, print_json
+from gridwright.cli import run_views, trace_view
+from gridwright.cli.terminal import Json, print_json, say
+from gridwright.errors import InputError
 
 Run = Annotated[str, Argument(metavar="RUN", help="A run's folder, or its campaign's name.")]
 
@@ -21,19 +26,64 @@ def show(
     if episode is None and as_json:
         print_json(list(gridwright.export(run)))
     elif episode is None:
-        run_views.print_episodes(gridwright.episodes(run))
+        run_views.print_episodes(*gridwright.list_episodes(run))
     elif as_json:
         trace = gridwright.show(run, episode)
         print_json(trace.episode.flat() | {"spans": trace.spans})
     else:
-        run_views.print_trace(gridwright.show(run, episode), full=full)
+        trace_view.print_trace(gridwright.show(run, episode), full=full)
+
+
+def report(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Runs' folders, or their campaigns' names.")],
+    recompute: Annotated[bool, Option("--recompute", help="First redo the stored failure modes.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the tables, and write report.html and the figures into the first run's folder."""
+    found = gridwright.report(*runs, recompute=recompute)
+    if as_json:
+        print_json(found.as_json())
+    else:
+        run_views.print_report(found)
+
+
+def view(
+    run: Run,
+    port: Annotated[int, Option(min=0, max=65535, help="On 127.0.0.1. Default: any that is free.")] = 0,
+    open_browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Browse a run's traces on a local page. A sweep may be running."""
+    with gridwright.view(run, port=port) as viewer, suppress(KeyboardInterrupt):
+        print(viewer.url, flush=True)
+        print("Open that address in a browser. Ctrl-C stops the viewer.", file=sys.stderr)
+        if open_browser:
+            import webbrowser
+
+            webbrowser.open(viewer.url)
+        threading.Event().wait()
 
 
 def export(
     run: Run,
-    format: Annotated[Literal["jsonl"], Option(help="jsonl goes to standard output.")] = "jsonl",
+    format: Annotated[
+        Literal["jsonl", "csv", "parquet", "otlp"],
+        Option(help="jsonl goes to standard output, and the others to a file in the run's folder."),
+    ] = "jsonl",
+    out: Annotated[Path | None, Option(help="Write to this file instead.")] = None,
     traces: Annotated[bool, Option("--traces", help="Include each episode's spans.")] = False,
+    endpoint: Annotated[
+        str | None, Option(help="For otlp: send to this collector. Default: OTEL_EXPORTER_OTLP_ENDPOINT, if set.")
+    ] = None,
 ) -> None:
-    """Export a run's episodes."""
-    for record in gridwright.export(run, traces=traces):
-        print_json(record)
+    """Export a run's episodes, or its traces."""
+    from gridwright.api.exporting import collector_is_named
+
+    if endpoint and (format != "otlp" or out):
+        raise InputError("--endpoint sends traces to a collector. Use it with --format otlp, and without --out.")
+    if format == "otlp" and not out and (endpoint or collector_is_named()):
+        say(f"Sent {gridwright.send_traces(run, endpoint)} traces.")
+    elif format == "jsonl" and not out:
+        for record in gridwright.export(run, traces=traces):
+            print_json(record)
+    else:
+        say(str(gridwright.export_file(run, format, out=out, traces=traces)))
