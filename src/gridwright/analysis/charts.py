@@ -84,6 +84,8 @@ def _bars(figure: Figure, chart: Bars, rows: Sequence[Row]) -> None:
         if chart.interval:
             low, high = (np.array([row[bound] for row in its], float) for bound in chart.interval)
             axes.errorbar(values, at + shift, xerr=[values - low, high - values], fmt="none", color="#222", capsize=3)
+        for row, y in zip(its, at + shift, strict=True) if chart.caption else ():
+            axes.text(1.015, y, chart.caption.format_map(row), transform=axes.get_yaxis_transform(), va="center")
     _label_x(axes, chart.value, [row[chart.value] for row in rows])
     if chart.series:
         _legend(figure, handles, list(series))
@@ -194,9 +196,10 @@ def _label_x(axes: Axes, column: str, values: Sequence[float]) -> None:
 
 
 def _legend(figure: Figure, handles: Sequence[Any], names: Sequence[Any]) -> None:
-    labels = [_label(name, 70) for name in names]
-    columns = max(min(125 // (max(map(len, labels), default=0) + 8), len(labels)), 1)
-    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(labels) // columns))
+    labels = [_label(name, 56) for name in names]
+    lines = [line for label in labels for line in label.split("\n")]
+    columns = max(min(130 // (max(map(len, lines), default=0) + 8), len(labels)), 1)
+    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(lines) // columns))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 

@@ -18,11 +18,12 @@ _MOST_K = 10
 
 
 def success(summaries: Sequence[ArmSummary]) -> Table:
+    caption = "{success (%):.0f}%; {scored} of {planned} scored"
     return Table(
         "success",
         "Success",
         [{"arm": each.label, **_rates(each, summaries)} for each in summaries],
-        Bars("arm", _SUCCESS, interval=_INTERVAL) if any(each.cases for each in summaries) else None,
+        Bars("arm", _SUCCESS, interval=_INTERVAL, caption=caption) if any(each.cases for each in summaries) else None,
         note="The 95% intervals treat the repeats of a case as one cluster. Pending episodes are in no rate.",
         why_empty="no episode is planned",
     )
@@ -56,7 +57,7 @@ def breakdowns(summaries: Sequence[ArmSummary], arms: Mapping[str, Sequence[Stor
             for each in summaries
             for value, its in sorted(_by_tag(arms[each.key], tag).items())
         ]
-        varies = len({row[tag] for row in rows}) > 1
+        varies = len(rows) > len({row["arm"] for row in rows})  # within some arm
         chart = HeatMap("arm", tag, _SUCCESS) if varies and any(each.cases for each in summaries) else None
         yield Table(f"success_by_{tag}", f"Success by {tag}", rows, chart, printed=varies)
     flagged = {(each.case, each.tags[FLAGGED]) for its in arms.values() for each in its if FLAGGED in each.tags}

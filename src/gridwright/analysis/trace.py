@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gridwright.episode import conventions as keys
 from gridwright.episode.records import Span
 from gridwright.tasks.records import Move, Regret
+from gridwright.tasks.tables import grouped
 from gridwright.tasks.task_analysis import analysis_of
 
 
@@ -52,6 +53,7 @@ class Weighed(NamedTuple):
     who: str
     proposal: str
     move: Move
+    submitted: bool
 
 
 def arrange(spans: Sequence[Span]) -> list[Node]:
@@ -74,13 +76,15 @@ def arrange(spans: Sequence[Span]) -> list[Node]:
 
 
 def weighed(regret: Regret, task: str) -> list[Weighed]:
-    """The moves of one step, side by side: each role's, a tool's, the one submitted and the best."""
-    moves: list[tuple[str, Move]] = [
-        (f"{offer.role} proposed", offer) for offer in regret.offers if len(regret.offers) > 1
-    ]
-    moves += [("a tool showed", regret.best_shown)] if regret.best_shown else []
+    """The distinct moves of one step, side by side: each role's, a tool's, the one submitted and the best."""
+    moves: list[tuple[str, Move]] = [(offer.role, offer) for offer in regret.offers if len(regret.offers) > 1]
+    moves += [("tool", regret.best_shown)] if regret.best_shown else []
     moves += [("submitted", regret.chosen)] + ([("best legal", regret.best)] if regret.best.proposal else [])
-    return [Weighed(who, described(move.proposal, task), move) for who, move in moves]
+    rows = []
+    for alike in grouped(moves, lambda pair: repr(pair[1].proposal)).values():
+        names, move = dict.fromkeys(who for who, _ in alike), alike[0][1]
+        rows.append(Weighed(", ".join(names), described(move.proposal, task), move, "submitted" in names))
+    return rows
 
 
 def described(proposal: Mapping[str, Any] | None, task: str) -> str:

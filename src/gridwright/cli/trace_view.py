@@ -57,10 +57,10 @@ def _print_review(outcome: Outcome, task: str) -> None:
                 who,
                 proposal,
                 f"{move.gain:+.4f} {regret.measure}{', solves' * move.solves}" if move.legal else "-",
-                f"{regret.regret:.4f}" if move is regret.chosen else "",
+                f"{regret.regret:.4f}" if submitted else "",
             ]
             for regret in outcome.regret
-            for who, proposal, move in weighed(regret, task)
+            for who, proposal, move, submitted in weighed(regret, task)
         ]
         say()
         print_table(["slot", "whose", "move", "gain", "regret"], rows)

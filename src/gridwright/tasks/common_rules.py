@@ -164,7 +164,7 @@ def handovers(play: Play) -> Iterator[Finding]:
             if not (earlier := [offer for offer in regret.offers if offer.turn < index]):
                 continue
             offer = earlier[-1]
-            said = f"the {offer.role}'s {_name(play, offer)}, which {effect(offer, regret, made=decision == 'COMMIT')}"
+            said = f"the {offer.role}'s proposal ({_name(play, offer)}), which {effect(offer, regret, made=decision == 'COMMIT')}"
             if decision == "REVISE" and is_good(offer, regret) and _clearly_better(offer, regret):
                 sent_back.append(offer)
                 evidence = f"it sent back {said}; {_instead(play, step, regret)}"
@@ -179,7 +179,7 @@ def handovers(play: Play) -> Iterator[Finding]:
         ]
         better = max(dropped, key=lambda offer: (offer.solves, offer.gain), default=None)
         if better and step.proposal is not None and _clearly_better(better, regret):
-            evidence = f"the {better.role}'s {_name(play, better)} {effect(better, regret)}"
+            evidence = f"the {better.role}'s proposal ({_name(play, better)}) {effect(better, regret)}"
             yield at(step, "overrode_better_proposal", f"{evidence}; {_instead(play, step, regret)}")
 
 

@@ -46,6 +46,7 @@ class Bars:
     series: str | None = None
     stacked: bool = False
     interval: tuple[str, str] | None = None
+    caption: str = ""  # written beside each bar: a format string over its row
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,183 @@
+"""The viewer and the report, in headless Chromium."""
+
+import http.client
+import sqlite3
+
+import pytest
+from langchain_core.messages import AIMessage
+from playwright.sync_api import expect, sync_playwright
+
+import gridwright
+from gridwright.sweep.store import Store
+from support.needs import program
+from support.scripted import ILLEGAL, Scripted, calls, propose, shipped
+from support.stored import arm, write_run
+
+HOSTILE = "</pre></title></script>'\"><img src=x onerror=window.hit=1><script>window.hit=1</script>{{7*7}}"
+LABEL = "'\"><img src=x onerror=window.hit=1>$\\x$"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """A hostile model, which fails, and greedy, on one case."""
+    folder, (case, witness) = tmp_path_factory.mktemp("run"), shipped("SEQUENTIAL")
+    usage = {"input_tokens": 1234, "output_tokens": 56, "total_tokens": 1290}
+    talk = AIMessage(
+        [{"type": "reasoning", "reasoning": f"thinking {HOSTILE}"}, {"type": "text", "text": f"\x1b[2J{HOSTILE}"}],
+        tool_calls=calls((HOSTILE, {HOSTILE: HOSTILE}), ("diagnose", {})).tool_calls,
+        usage_metadata=usage,
+    )
+    model = Scripted(replies=[talk, propose(witness[0]), propose(ILLEGAL | {HOSTILE: 1}), propose(ILLEGAL)])
+    settings = {"graphs": ["single_agent", "greedy"], "cases": [case], "models": [{"name": "test:m", "label": LABEL}]}
+    gridwright.run("quickstart", out=folder, chat_models={"test:m": model}, **settings)
+    return folder, *gridwright.export(folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on a script's error, a breach of the page's policy, or a request that leaves the machine."""
+    page, trouble = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    local = ("http://127.0.0.1:", "file:", "data:")
+    page.on("request", lambda request: request.url.startswith(local) or trouble.append(request.url))
+    yield page
+    assert page.evaluate("window.hit") is None
+    page.close()
+    assert not trouble
+
+
+@pytest.fixture
+def url(run):
+    with gridwright.view(run[0]) as viewer:
+        yield viewer.url
+
+
+def get(url, path, host=None):
+    connection = http.client.HTTPConnection(url.split("/")[2])
+    connection.request("GET", path, headers={"Host": host} if host else {})
+    return connection.getresponse()
+
+
+def test_episodes_are_filtered_and_searched(page, url, run):
+    _, failed, solved = run
+    listed = page.locator("#episodes a.id")
+    for name, value, episode in [
+        ("outcome", "SUCCESS", solved),
+        ("outcome", "any failure", failed),
+        ("graph", "greedy", solved),
+        ("model", LABEL, failed),
+        ("mode", "malformed_output", failed),
+    ]:
+        page.goto(url)
+        expect(listed).to_have_count(2)
+        page.select_option(f"select[name={name}]", value)
+        expect(listed).to_have_text([episode["id"][:8]])
+    page.goto(url)
+    for words, found in [("no llm", [solved["id"][:8]]), (HOSTILE, [])]:
+        page.fill("input[name=q]", words)
+        page.press("input[name=q]", "Enter")
+        expect(listed).to_have_text(found)
+    expect(page.locator("input[name=q]")).to_have_value(HOSTILE)
+    assert page.locator("img").count() == 0
+
+
+def test_an_episode_shows_what_was_said_as_text(page, url, run):
+    _, episode, _ = run
+    page.goto(url)
+    page.click(f"text={episode['id'][:8]}")
+    assert page.url == f"{url}episode/{episode['id']}"
+    expect(page.locator(".cause")).to_contain_text("Primary cause, slot 4 repeated_failed_action solo")
+    first = page.locator("#slot-0-1")
+    expect(first.locator(".reasoning .text")).to_have_text(f"thinking {HOSTILE}")
+    expect(first.locator(".assistant .text")).to_have_text(f"\\x1b[2J{HOSTILE}")
+    expect(first.locator(".turn > summary")).to_contain_text("1,234 in · 56 out")
+    first.locator(".result summary").last.click()
+    expect(first.locator(".result pre").last).to_be_visible()
+    expect(first.locator(".result pre").last).to_contain_text("most_sensitive")
+    assert page.locator(".lane .bar").count() == len(episode["spans"]) - 1
+    assert page.locator("img").count() == 0
+
+
+def test_each_step_has_its_grid(page, url, run):
+    _, _, episode = run
+    last = len(episode["steps"])
+    page.goto(f"{url}episode/{episode['id']}#slot-0-{last}")
+    slot = page.locator(f"#slot-0-{last}")
+    expect(slot.locator(".js-plotly-plot")).to_have_count(3)
+
+    def traces(name):
+        return slot.locator(name).evaluate("plot => plot.data")
+
+    _, buses, *_, moved = traces(".network")
+    assert len(buses["x"]) == len({*zip(buses["x"], buses["y"], strict=True)}) == 118
+    assert min(buses["marker"]["color"]) == pytest.approx(episode["min_vm_pu"], abs=1e-4)
+    assert moved["x"] and set(moved["x"]) <= set(buses["x"])
+    assert traces(".profile")[1]["y"] == buses["marker"]["color"]
+    assert traces(".loadability")[-1]["y"][1:] == [step["measures"]["loadability"] for step in episode["steps"]]
+    assert slot.locator(".network .point").count() > 118
+
+
+def test_two_episodes_of_a_case_stand_side_by_side(page, url, run):
+    _, failed, solved = run
+    page.goto(f"{url}episode/{failed['id'][:8]}")
+    page.click("text=Compare with")
+    page.click(".menu nav a")
+    assert page.url == f"{url}compare/{failed['id']}/{solved['id']}"
+    left, right = (page.locator(f"#slot-{side}-2").bounding_box() for side in (0, 1))
+    assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
+    expect(page.locator("#slot-1-1 .js-plotly-plot")).to_have_count(3)
+
+
+def test_a_run_is_read_while_it_is_written_a_page_at_a_time(page, tmp_path):
+    write_run(tmp_path, [arm()], lambda *_: None, cases=130)
+    with gridwright.view(tmp_path) as viewer:
+        page.goto(viewer.url)
+        expect(page.locator("#counts")).to_contain_text("130 planned, 0 scored, 130 pending")
+        write_run(tmp_path, [arm()], lambda _, case, repeat: "SUCCESS" if case < 7 else None, cases=130)
+        with Store(tmp_path, write=True) as writer:
+            writer.db.execute("DELETE FROM summaries")  # a write that is under way, and never committed
+            with pytest.raises(sqlite3.OperationalError, match="locked"):
+                sqlite3.connect(tmp_path / "run.sqlite", timeout=0).execute("BEGIN IMMEDIATE")
+            page.click("text=Next")
+            expect(page.locator("#counts")).to_contain_text("7 scored, 123 pending")
+        expect(page.locator("#episodes a.id")).to_have_count(30)
+        page.locator("#episodes a.id").last.click()
+        expect(page.locator("main")).to_contain_text("has not been run yet")
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(page, run, tmp_path):
+    alone = tmp_path / "alone.html"
+    alone.write_bytes(gridwright.report(run[0]).page.read_bytes())
+    page.goto(alone.as_uri())
+    expect(page.locator("#success td").first).to_contain_text(LABEL)
+    expect(page.locator("#success")).to_contain_text("greedy (no LLM)")
+    expect(page.locator("#comparisons li")).to_contain_text("no difference can be shown on 1 case")
+    expect(page.locator("#skipped")).to_contain_text("no episode timed out")
+    widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert len(widths) == len(list(run[0].glob("figures/*.png"))) >= 8
+    assert min(widths) > 1000
+
+
+def test_the_viewer_answers_on_loopback_and_to_its_own_name_only(run):
+    with gridwright.view(run[0]) as viewer:
+        assert viewer.socket.getsockname()[0] == "127.0.0.1"
+        for host in ("example.org", "127.0.0.1.example.org", "localhost:80@example.org"):
+            assert get(viewer.url, "/", host).status == 403
+        answer = get(viewer.url, "/", f"localhost:{viewer.server_port}")
+        assert answer.status == 200
+        assert answer.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
+
+
+def test_what_is_not_there_is_not_found(cli, url, run, tmp_path):
+    for path in ("/static/../episode.html", "/run.sqlite", "/episode/zz", "/episode/%27--", "/compare/a"):
+        assert get(url, path).status == 404
+    assert [get(url, f"/?page={page}").status for page in ("x", "-1", "9" * 5000)] == [200] * 3
+    assert cli("view", tmp_path).code == 2
+    assert "Choose another" in cli("view", run[0], "--port", url.split(":")[2].strip("/")).err
