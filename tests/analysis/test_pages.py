@@ -30,7 +30,7 @@ def run(tmp_path_factory):
     model = Scripted(replies=[talk, propose(witness[0]), propose(ILLEGAL | {HOSTILE: 1}), propose(ILLEGAL)])
     settings = {"graphs": ["single_agent", "greedy"], "cases": [case], "models": [{"name": "test:m", "label": LABEL}]}
     gridwright.run("quickstart", out=folder, chat_models={"test:m": model}, **settings)
-    return folder, *gridwright.export(folder)
+    return folder, *gridwright.export(folder, traces=True)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """What the viewer draws of a grid state, and how far each bus is from its weak area. These run in workers."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ def survey(state: GridState, loadability: float, weak_buses: Sequence[int]) -> S
     return Survey(screen.flow(nose, inventory).energised_vm_pu if nose else {}, hops)
 
 
-def lay_out(buses: Sequence[int], branches: Sequence[tuple[int, int]]) -> tuple[list[float], list[float]]:
+@lru_cache(maxsize=16)  # a worker outlives a run
+def lay_out(buses: tuple[int, ...], branches: tuple[tuple[int, int], ...]) -> tuple[list[float], list[float]]:
     """Places the buses so that distance on the page follows distance in branches, with the long side across."""
     import networkx
 
