@@ -13,8 +13,8 @@ T = TypeVar("T")
 
 
 def plain(name: object) -> str:
-    """A name without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]", "", str(name)).lower()
+    """A name without its letter case, spaces, dots, hyphens and underscores."""
+    return re.sub(r"[\s_.-]", "", str(name)).lower()
 
 
 def spelled(name: object, names: Iterable[str], what: str, aliases: Mapping[str, str] | None = None) -> str:

@@ -103,5 +103,5 @@ def _record(result: OpfResult, periods: list[Period], form: StandardForm, outcom
     result.objective_terms = {name: float(Expr.stack(parts).at(values).sum()) for name, parts in program.costs.items()}
     result.objective = sum(result.objective_terms.values())
     result.periods, result.binding, result._point = solved, readout.binding(program, case, values, point), point
-    if outcome.lower_bound is not None:
+    if outcome.lower_bound is not None and np.isfinite(outcome.lower_bound):
         result.gap = max(result.objective - outcome.lower_bound, 0) / max(abs(result.objective), 1)

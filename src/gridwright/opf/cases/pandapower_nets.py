@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 from pandapower.converter.pypower import to_ppc
-from pandapower.pypower import idx_brch
 
 from gridwright.errors import InputError
 from gridwright.opf.cases.columns import PIECEWISE_LINEAR, POLYNOMIAL, Branch, Bus, Gen
 from gridwright.opf.cases.tables import Case, Floats, case_from_fields
 
 _UNSUPPORTED = ("dcline", "svc", "tcsc", "ssc", "vsc", "line_dc")
-_ASYMMETRIES = [idx_brch.BR_R_ASYM, idx_brch.BR_X_ASYM, idx_brch.BR_G_ASYM, idx_brch.BR_B_ASYM]
+_ASYMMETRIES = {f"branch_{part}_asym" for part in "rxgb"}
 _UNLIMITED_MW = 1e9  # what pandapower puts where a limit is missing
 
 
@@ -21,6 +20,9 @@ def case_from_net(net: Any, name: str) -> Case:
     """Bus numbers are the indices of net.bus. Buses that closed switches join take the lowest."""
     net = copy.deepcopy(net)
     _refuse_what_we_cannot_model(net, name)
+    curves = net.pwl_cost
+    if len(net.poly_cost):  # pandapower refuses to mix the two models, but we read the costs ourselves
+        net.pwl_cost = curves.iloc[:0]
     try:
         tables = to_ppc(net, mode="opf", init="flat", voltage_depend_loads=False)
     except Exception as error:  # pandapower raises many kinds, some with the cause in its log alone
@@ -28,14 +30,13 @@ def case_from_net(net: Any, name: str) -> Case:
             f"{name}: pandapower cannot prepare it for an OPF ({error!r}). "
             "Each controllable element needs min_p_mw, max_p_mw, min_q_mvar and max_q_mvar."
         ) from error
-    full = net._ppc["branch"][tables["internal"]["branch_is"]].real
-    if full[:, _ASYMMETRIES].any():
+    if _ASYMMETRIES & set(tables):
         raise InputError(f"{name}: has a branch whose two ends differ in impedance, which we do not model.")
     bus, gen, branch = (tables[key].real.copy() for key in ("bus", "gen", "branch"))
     ends = branch[:, :2].astype(np.int64).T
 
     # MATPOWER's branches have no shunt conductance, so iron losses move to the buses.
-    half_mw = full[:, idx_brch.BR_G] / 2 * net.sn_mva
+    half_mw = np.real(tables.get("branch_g", np.zeros(len(branch)))) / 2 * net.sn_mva
     np.add.at(bus[:, Bus.GS], ends[0], half_mw / np.where(branch[:, Branch.TAP] == 0, 1, branch[:, Branch.TAP]) ** 2)
     np.add.at(bus[:, Bus.GS], ends[1], half_mw)
     branch[np.isnan(branch[:, Branch.RATE_A]), Branch.RATE_A] = 0
@@ -51,7 +52,7 @@ def case_from_net(net: Any, name: str) -> Case:
     bus[:, Bus.BUS_I], branch[:, :2] = numbers, numbers[ends.T]
     gen[:, Gen.GEN_BUS] = numbers[gen[:, Gen.GEN_BUS].astype(np.int64)]
     fields = {"baseMVA": net.sn_mva, "bus": bus, "gen": gen, "branch": branch}
-    fields["gencost"] = _costs(net, tables["internal"]["gen_is"])
+    fields["gencost"] = _costs(net, curves, tables["internal"]["gen_is"])
     return replace(case_from_fields(fields, name, name), loads_keep_power_factor=False)
 
 
@@ -63,8 +64,8 @@ def _refuse_what_we_cannot_model(net: Any, name: str) -> None:
         raise InputError(f"{name}: has loads that depend on voltage, which we do not model.")
 
 
-def _costs(net: Any, in_service: Any) -> Floats | None:
-    """pandapower's own table flips the sign of a load's quadratic and constant cost, and cannot mix the two models."""
+def _costs(net: Any, curves: Any, in_service: Any) -> Floats | None:
+    """pandapower's own table flips the sign of a load's quadratic and constant cost."""
     rows: dict[tuple[str, int], list[float]] = {}
 
     def put(cost: Any, power: str, row: list[float]) -> None:
@@ -77,7 +78,7 @@ def _costs(net: Any, in_service: Any) -> Floats | None:
         sign = _sign(cost)
         put(cost, "p", [POLYNOMIAL, 0, 0, 3, cost.cp2_eur_per_mw2, sign * cost.cp1_eur_per_mw, cost.cp0_eur])
         put(cost, "q", [POLYNOMIAL, 0, 0, 3, cost.cq2_eur_per_mvar2, sign * cost.cq1_eur_per_mvar, cost.cq0_eur])
-    for cost in net.pwl_cost.itertuples():
+    for cost in curves.itertuples():
         starts, ends, slopes = np.array(cost.points, dtype=float).T
         heights = np.cumsum([starts[0] * slopes[0], *((ends - starts) * slopes)])
         points = np.column_stack([_sign(cost) * np.append(starts[0], ends), heights])[:: _sign(cost)]

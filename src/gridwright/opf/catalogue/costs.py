@@ -56,7 +56,7 @@ class ReactiveGenerationCost(Objective):
     c_Q: Each[Amount] = about("$/h per q_unit²", "Per generator")
     linear: Each[Number] = about("$/h per q_unit", "Per generator", default=0.0)
     constant: Each[Number] = about("$/h", "Per generator, while it is on", default=0.0)
-    q_unit: Annotated[Literal["pu", "MVAr"], one_of("pu", "MVAr", **{"p.u.": "pu"})] = about(
+    q_unit: Annotated[Literal["pu", "MVAr"], one_of("pu", "MVAr")] = about(
         "", "The unit of Qg in the formula: pu or MVAr", default="pu"
     )
 

@@ -43,7 +43,5 @@ def bus_angles(scope: Scope) -> Expr:
     """Each reference bus keeps the angle that it has in the case."""
     grid = scope.grid
     stored, held = np.radians(grid.bus[:, Bus.VA]), grid.is_reference
-    flat = np.zeros(len(stored))
-    flat[grid.island[held]] = stored[held]
     lower, upper = np.where(held, stored, -np.inf), np.where(held, stored, np.inf)
-    return scope.variables("angle", grid.buses, lower, upper, starts=(flat[grid.island], stored))
+    return scope.variables("angle", grid.buses, lower, upper, starts=grid.starting_angles)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_matrix
+from scipy.sparse import coo_matrix, csr_matrix, diags
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import spsolve
 
 from gridwright.errors import InputError
 from gridwright.opf.cases.columns import ISOLATED, REF, Branch, Bus, Gen
@@ -103,6 +105,26 @@ class Grid:
         candidates = np.concatenate([np.flatnonzero(flags), self.gen_bus, np.arange(len(flags))])
         flags[candidates[np.unique(self.island[candidates], return_index=True)[1]]] = True
         return flags
+
+    @cached_property
+    def starting_angles(self) -> tuple[Floats, Floats]:
+        """Flat but for the phase shifts, which reach 150 degrees in feeders; and the case's own, if it has any."""
+        stored, held, size = np.radians(self.bus[:, Bus.VA]), self.is_reference, len(self.buses)
+        of_island = np.zeros(size)
+        of_island[self.island[held]] = stored[held]
+        flat = of_island[self.island]
+        if self.shift.any() and not held.all():
+            strength = 1 / (np.hypot(self.branch[:, Branch.BR_R], self.branch[:, Branch.BR_X]) + 1e-6)
+            free = self.incidence[:, ~held]
+            flat[~held] += spsolve((free.T @ diags(strength) @ free).tocsc(), free.T @ (strength * self.shift))
+        return flat, stored if stored[~held].any() else flat
+
+    @cached_property
+    def incidence(self) -> Any:
+        """A row for each branch, with 1 at its from bus and -1 at its to bus."""
+        count = len(self.branches)
+        ends = np.tile(np.arange(count), 2), np.concatenate([self.from_bus, self.to_bus])
+        return csr_matrix((np.repeat([1.0, -1.0], count), ends), (count, len(self.buses)))
 
     def refuse(self, faulty: Elements, fault: str) -> None:
         if len(faulty):

@@ -33,9 +33,10 @@ def squared_l_index(flows: AcFlows) -> tuple[Elements, Expr]:
     loads = np.setdiff1d(np.flatnonzero(np.isin(grid.island, grid.island[sources])), sources)
     if not len(loads):
         raise InputError(f"Every bus of {grid.case.name} has a generator, so it has no L-index.")
-    at, stored = grid.buses[loads], np.radians(grid.bus[:, Bus.VA])
-    flat = stored[grid.is_reference][0]
-    unloaded = [scope.variables("no-load voltage", at, starts=(f(flat), f(stored[loads]))) for f in (np.cos, np.sin)]
+    at, (flat, stored) = grid.buses[loads], grid.starting_angles
+    unloaded = [
+        scope.variables("no-load voltage", at, starts=(f(flat[loads]), f(stored[loads]))) for f in (np.cos, np.sin)
+    ]
     held = scope.program.apply(_rectangular, [flows.vm[sources], flows.va[sources]])
     real, imag = (e.sum_by(loads, size) + v.sum_by(sources, size) for e, v in zip(unloaded, held, strict=True))
 

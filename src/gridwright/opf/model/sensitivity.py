@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_matrix, diags
+from scipy.sparse import diags
 from scipy.sparse.linalg import splu
 
 from gridwright.errors import InputError
@@ -15,13 +15,11 @@ _BLOCK_CELLS = 2_000_000
 
 class Sensitivity:
     def __init__(self, grid: Grid) -> None:
-        self.grid, count = grid, len(grid.branches)
-        ends = np.tile(np.arange(count), 2), np.concatenate([grid.from_bus, grid.to_bus])
-        self._incidence = csr_matrix((np.repeat([1.0, -1.0], count), ends), (count, len(grid.buses)))
+        self.grid = grid
         self._free = np.setdiff1d(np.arange(len(grid.buses)), np.unique(grid.island, return_index=True)[1])
-        self._flow = (diags(grid.susceptance) @ self._incidence)[:, self._free]
+        self._flow = (diags(grid.susceptance) @ grid.incidence)[:, self._free]
         try:
-            self._factors = splu((self._incidence[:, self._free].T @ self._flow).tocsc())
+            self._factors = splu((grid.incidence[:, self._free].T @ self._flow).tocsc())
         except RuntimeError as error:
             raise InputError(f"{grid.case.name}: its reactances cancel, so its DC flows are not unique.") from error
 
@@ -37,7 +35,7 @@ class Sensitivity:
 
     def outage_factors(self, outages: Ints) -> Floats:
         """LODF: the share of each outage's flow (a column) that moves to each branch (a row)."""
-        moved, own = self.flows(self._incidence[outages].T.toarray()), (outages, np.arange(len(outages)))
+        moved, own = self.flows(self.grid.incidence[outages].T.toarray()), (outages, np.arange(len(outages)))
         moved /= 1 - moved[own]
         moved[own] = -1
         return moved

@@ -35,7 +35,9 @@ class _Pattern(NamedTuple):
 
 def functions(form: StandardForm) -> Functions:
     counts = tuple((kernel, len(constants)) for kernel, constants in form.kernels.items())
-    return _functions(_Pattern.of(form.matrix), _Pattern.of(form.inputs), counts)
+    costs = np.split(form.cost, np.cumsum([form.size, *(kernel.outputs * count for kernel, count in counts)]))[1:-1]
+    priced = tuple(bool(cost.any()) for cost in costs)
+    return _functions(_Pattern.of(form.matrix), _Pattern.of(form.inputs), counts, priced)
 
 
 def parameters(form: StandardForm) -> Floats:
@@ -44,7 +46,9 @@ def parameters(form: StandardForm) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _functions(matrix_pattern: _Pattern, input_pattern: _Pattern, counts: tuple[tuple[Kernel, int], ...]) -> Functions:
+def _functions(
+    matrix_pattern: _Pattern, input_pattern: _Pattern, counts: tuple[tuple[Kernel, int], ...], priced: tuple[bool, ...]
+) -> Functions:
     (height, width), (input_count, size) = matrix_pattern.shape, input_pattern.shape
     sparsities = matrix_pattern.sparsity(), input_pattern.sparsity()
     lengths = [*(each.nnz() for each in sparsities), input_count, width, *(k.constants * n for k, n in counts)]
@@ -55,7 +59,8 @@ def _functions(matrix_pattern: _Pattern, input_pattern: _Pattern, counts: tuple[
 
     arguments = _split(inputs @ x + input_constants, [kernel.inputs * count for kernel, count in counts])
     column_weights = cost_weight * cost + (multipliers.T @ matrix).T
-    weights = _split(column_weights, [size, *(kernel.outputs * count for kernel, count in counts)])[1:]
+    widths = [size, *(kernel.outputs * count for kernel, count in counts)]
+    weights = _split(column_weights, widths)[1:]
     values, jacobians, hessians = [x], [casadi.MX(0, 0)], [casadi.MX(0, 0)]
     for (kernel, count), *vectors in zip(counts, arguments, constants, weights, strict=True):
         tables = [casadi.reshape(vector, vector.numel() // count, count) for vector in vectors]
@@ -64,14 +69,20 @@ def _functions(matrix_pattern: _Pattern, input_pattern: _Pattern, counts: tuple[
         jacobians.append(_block_diagonal(jacobian, count, tables[:2]))
         hessians.append(_block_diagonal(hessian, count, tables))
 
-    z = casadi.vertcat(*values)
-    objective, rows = casadi.dot(cost, z), casadi.densify(matrix @ z)
+    # The objective leaves out the kernels that it does not use, or each gradient would cost a whole Jacobian.
+    costs = _split(cost, widths)
+    objective, slopes = casadi.dot(costs[0], x), [casadi.MX(1, 0)]
+    for used, own_cost, value, jacobian in zip(priced, costs[1:], values[1:], jacobians[1:], strict=True):
+        objective += casadi.dot(own_cost, value) if used else 0
+        slopes.append(own_cost.T @ jacobian if used else casadi.MX(1, jacobian.size2()))
+    gradient = costs[0] + (casadi.horzcat(*slopes) @ inputs).T
+    rows = casadi.densify(matrix @ casadi.vertcat(*values))
     chain = casadi.vertcat(casadi.MX.eye(size), casadi.diagcat(*jacobians) @ inputs)
     curvature = casadi.triu(inputs.T @ (casadi.diagcat(*hessians) @ inputs))
     return Functions(
         casadi.Function("nlp", [x, p], [objective, rows], ["x", "p"], ["f", "g"]),
         {
-            "grad_f": casadi.Function("grad_f", [x, p], [objective, casadi.densify((cost.T @ chain).T)]),
+            "grad_f": casadi.Function("grad_f", [x, p], [objective, gradient]),
             "jac_g": casadi.Function("jac_g", [x, p], [rows, matrix @ chain]),
             "hess_lag": casadi.Function("hess_lag", [x, p, cost_weight, multipliers], [curvature]),
         },

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridwright.opf.solvers import nonlinear
+from gridwright.opf.solvers.branching import branch_and_bound
 from gridwright.opf.solvers.kernels import SQUARE
 from gridwright.opf.solvers.program import Limits, OutOfTimeError, Program
 from gridwright.opf.solvers.quadratic import solve_clarabel
@@ -23,7 +24,7 @@ def solve_program(
     while True:
         form, outcome = standard_form(program), Outcome(Status.TIME_LIMIT, "")
         try:
-            if form.integer.any():
+            if form.has_choices:
                 outcome = _with_integers(form, program.limits)
             else:
                 outcome = _continuous(form, program.limits, prefer_ipopt, warm_start)
@@ -75,7 +76,7 @@ def _with_integers(form: StandardForm, limits: Limits) -> Outcome:
     from gridwright.opf.solvers.convex_integer import solve_scip
     from gridwright.opf.solvers.linear import solve_highs
 
-    search = nonlinear.solve_bonmin if not form.is_convex else solve_scip if form.kernels else solve_highs
+    search = branch_and_bound if not form.is_convex else solve_scip if form.kernels else solve_highs
     found = search(form, limits._replace(deadline=limits.deadline - (1 - _SEARCH_SHARE) * limits.seconds_left()))
     if not found.point:
         local = found.status == Status.INFEASIBLE and not form.is_convex

@@ -21,7 +21,7 @@ def solve_highs(form: StandardForm, limits: Limits) -> Outcome:
     lp.col_cost_, lp.offset_ = np.zeros(form.size) if form.kernels else form.cost, form.cost_constant
     lp.col_lower_, lp.col_upper_, lp.row_lower_, lp.row_upper_ = form.lower, form.upper, form.row_lower, form.row_upper
     lp.a_matrix_.start_, lp.a_matrix_.index_, lp.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
-    if has_integers := form.integer.any():
+    if has_integers := form.has_choices:
         lp.integrality_ = [highspy.HighsVarType(int(flag)) for flag in form.integer]
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)

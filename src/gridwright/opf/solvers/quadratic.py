@@ -8,7 +8,7 @@ from gridwright.opf.solvers.expressions import sums
 from gridwright.opf.solvers.program import Limits
 from gridwright.opf.solvers.standard_form import Outcome, Point, StandardForm, Status
 
-_STATUSES = {"Solved": Status.OPTIMAL, "MaxTime": Status.TIME_LIMIT}
+_STATUSES = {"Solved": Status.OPTIMAL, "AlmostSolved": Status.OPTIMAL, "MaxTime": Status.TIME_LIMIT}
 
 
 def solve_clarabel(form: StandardForm, limits: Limits) -> Outcome:
@@ -34,6 +34,7 @@ def solve_clarabel(form: StandardForm, limits: Limits) -> Outcome:
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.time_limit, settings.direct_solve_method = False, limits.seconds_left(), "qdldl"
     settings.tol_gap_abs = settings.tol_gap_rel = 1e-9
+    settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-7  # "almost"
     settings.tol_feas = min(1e-9, limits.violation / 100)
     found = clarabel.DefaultSolver(hessian, gradient / scale, matrix, bounds, cones, settings).solve()
     status = _STATUSES.get(str(found.status), Status.SOLVER_FAILURE)

@@ -64,6 +64,11 @@ class StandardForm:
     def size(self) -> int:
         return len(self.lower)
 
+    @property
+    def has_choices(self) -> bool:
+        """Whether any integer is still free."""
+        return bool((self.integer & (self.lower < self.upper)).any())
+
     @cached_property
     def is_convex(self) -> bool:
         """Apart from its integers: linear constraints, and an objective that we know to be convex."""
