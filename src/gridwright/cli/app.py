@@ -18,7 +18,9 @@ app = typer.Typer(
 generate = typer.Typer(help="Make a corpus.", no_args_is_help=True)
 
 app.command()(running.run)
+app.command()(reading.report)
 app.command()(reading.show)
+app.command()(reading.view)
 app.command()(reading.export)
 app.command()(scoring.score)
 app.command()(verifying.verify)
