@@ -164,7 +164,8 @@ def handovers(play: Play) -> Iterator[Finding]:
             if not (earlier := [offer for offer in regret.offers if offer.turn < index]):
                 continue
             offer = earlier[-1]
-            said = f"the {offer.role}'s proposal ({_name(play, offer)}), which {effect(offer, regret, made=decision == 'COMMIT')}"
+            result = effect(offer, regret, made=decision == "COMMIT")
+            said = f"the {offer.role}'s proposal ({_name(play, offer)}), which {result}"
             if decision == "REVISE" and is_good(offer, regret) and _clearly_better(offer, regret):
                 sent_back.append(offer)
                 evidence = f"it sent back {said}; {_instead(play, step, regret)}"
