@@ -1,0 +1,71 @@
+"""A sample: one request, the specification that it means, and that specification's optimum."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from gridwright.files import Settings
+from gridwright.opf.specification import Specification
+
+Level = Literal[1, 2, 3, 4]
+Strategy = Literal[1, 2]
+
+LEVELS: tuple[Level, ...] = (1, 2, 3, 4)
+DIRECTIONAL_LEVELS = (2, 4)  # the request tells of events, and gives no values
+STRUCTURAL_LEVELS = (3, 4)  # the request changes the problem itself
+STRATEGIES: tuple[Strategy, ...] = (1, 2)
+TOLERANCE = 1e-4  # of the objective, as a share of the label
+
+
+class Sample(Settings):
+    id: str = Field(pattern=r"^\w[\w.-]*$")
+    level: Level
+    request: str = Field(min_length=1)
+    specification: Specification  # a directional patch carries its value under each strategy
+    objectives: tuple[float, ...]  # the label: one optimum, or at a directional level one for each strategy
+    python_code: str | None = None
+    matpower_code: str | None = None  # a script, or at a directional level a function of the placeholders
+    origin: dict[str, Any] = {}  # how it was made
+
+    @model_validator(mode="after")
+    def _fits_its_level(self) -> Self:
+        if len(self.objectives) != (needed := len(STRATEGIES) if self.is_directional else 1):
+            raise ValueError(f"objectives: level {self.level} needs {needed}")
+        if not self.is_directional and self.specification.unbound:
+            raise ValueError(f"specification: at level {self.level} every patch needs a value")
+        return self
+
+    @property
+    def is_directional(self) -> bool:
+        return self.level in DIRECTIONAL_LEVELS
+
+    @property
+    def instances(self) -> list[Specification]:
+        """The specification with its values bound, once for each of the objectives."""
+        if not self.is_directional:
+            return [self.specification]
+        return [self.specification.with_strategy(strategy) for strategy in STRATEGIES]
+
+
+def matches(objective: float | None, label: float) -> bool:
+    """The published test."""
+    return objective is not None and abs(objective - label) <= TOLERANCE * abs(label + 1e-10)
+
+
+def as_data(specification: Specification) -> dict[str, Any]:
+    """Plain data that reads back the same, without the keys that are at their defaults."""
+    return specification.model_dump(mode="json", exclude_defaults=True)
+
+
+def as_answer(specification: Specification) -> dict[str, Any]:
+    """What a model should answer: the specification without its test values."""
+    hidden = {"default_value", "parameter_value_strategy1", "parameter_value_strategy2"}
+    return specification.model_dump(
+        mode="json", exclude_defaults=True, exclude={"parameter_modifications": {"__all__": hidden}}
+    )
+
+
+def arguments_of(specification: Specification) -> dict[str, float]:
+    """The values of a bound specification's directional patches, by placeholder."""
+    patches = specification.parameter_modifications
+    return {patch.placeholder: patch.value or 0.0 for patch in patches if patch.direction}
