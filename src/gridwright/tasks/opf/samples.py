@@ -1,5 +1,6 @@
 """A sample: one request, the specification that it means, and that specification's optimum."""
 
+from collections.abc import Set
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -15,6 +16,7 @@ DIRECTIONAL_LEVELS = (2, 4)  # the request tells of events, and gives no values
 STRUCTURAL_LEVELS = (3, 4)  # the request changes the problem itself
 STRATEGIES: tuple[Strategy, ...] = (1, 2)
 TOLERANCE = 1e-4  # of the objective, as a share of the label
+TEST_VALUE_KEYS = frozenset({"default_value", "parameter_value_strategy1", "parameter_value_strategy2"})
 
 
 class Sample(Settings):
@@ -52,16 +54,27 @@ def matches(objective: float | None, label: float) -> bool:
     return objective is not None and abs(objective - label) <= TOLERANCE * abs(label + 1e-10)
 
 
-def as_data(specification: Specification) -> dict[str, Any]:
-    """Plain data that reads back the same, without the keys that are at their defaults."""
-    return specification.model_dump(mode="json", exclude_defaults=True)
+def as_data(specification: Specification, hidden: Set[str] = frozenset()) -> dict[str, Any]:
+    """Plain data that reads back the same, without the `hidden` keys of its patches.
+
+    Keys at their defaults are left out, except a solver setting that was asked for.
+    """
+    exclude = {"parameter_modifications": {"__all__": set(hidden)}}
+    data = specification.model_dump(mode="json", exclude_defaults=True, exclude=exclude)
+    settings = specification.solving_requirements.model_dump(mode="json", exclude_unset=True)
+    return data | ({"solving_requirements": settings} if settings else {})
 
 
 def as_answer(specification: Specification) -> dict[str, Any]:
     """What a model should answer: the specification without its test values."""
-    hidden = {"default_value", "parameter_value_strategy1", "parameter_value_strategy2"}
-    return specification.model_dump(
-        mode="json", exclude_defaults=True, exclude={"parameter_modifications": {"__all__": hidden}}
+    return as_data(specification, TEST_VALUE_KEYS)
+
+
+def unchanged(specification: Specification) -> Specification:
+    """The answer that changes nothing: the base system as it is, on the same kind of network."""
+    problem = {"ac": "ACOPF", "dc": "DCOPF", "none": "ED"}[specification.structural_modification.problem.physics]
+    return Specification.model_validate(
+        {"base_system": specification.base_system, "structural_modification": {"problem": problem}}
     )
 
 

@@ -1,0 +1,1 @@
+"""The code track: reads, runs and tests MATPOWER code."""
