@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from gridwright.workspace.finder import FOLLOWER, ORACLE, Workspace, corpus_names, task_names
+from gridwright.workspace.finder import FOLLOWER, Workspace, corpus_names
 
 
 def list_names() -> dict[str, list[str]]:
-    """What a campaign or the command line can name, here. No workspace file is run."""
+    """What a campaign or the command line can name, here. No workspace file is run, and no package is imported."""
     workspace = Workspace(Path.cwd())
     return {
-        "campaigns": sorted(workspace.paths("campaign")),
-        "tasks": task_names(),
+        "campaigns": workspace.names("campaign"),
+        "tasks": workspace.names("task"),
         "corpora": corpus_names(),
-        "graphs": sorted([*workspace.paths("graph"), ORACLE]),
-        "roles": sorted(workspace.paths("role")),
-        "tools": sorted(workspace.paths("tool set")),
+        "graphs": workspace.names("graph"),
+        "roles": workspace.names("role"),
+        "tools": workspace.names("tool set"),
         "models": [FOLLOWER],
     }

@@ -1,14 +1,37 @@
 """The commands about the workspace."""
 
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
 import gridwright
-from gridwright.cli.terminal import Json, print_json, say
+from gridwright.cli.terminal import Json, say
+
+
+def init(
+    folder: Annotated[Path, Argument(help="Where to put it. It is made if need be.")] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Write a small working workspace: a tool set, a role, a graph and a campaign. No file is overwritten."""
+    written = [str(path) for path in gridwright.init(folder)]
+    if as_json:
+        print(json.dumps({"written": written}))
+        return
+    for path in written:
+        say(f"Wrote {path}")
+    if not written:
+        say("Every file is already there, and none was changed.")
+    say("Try it: " + f"cd {shlex.quote(str(folder))} && " * (folder != Path()) + "gridwright run first")
 
 
 def list_names(as_json: Json = False) -> None:
     """List what can be named: campaigns, tasks, corpora, graphs, roles, tool sets and models."""
     names = gridwright.list_names()
     if as_json:
-        print_json(names)
+        print(json.dumps(names))  # not `print_json`, which imports pydantic
         return
     for kind, found in names.items():
         say(f"{kind + ':':11}{', '.join(found)}")

@@ -2,7 +2,6 @@
 
 import random
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from langgraph.runtime import Runtime
@@ -19,6 +18,12 @@ from gridwright.episode.toolbox import Toolbox
 from gridwright.episode.transcript import Transcript
 from gridwright.files import to_json
 
+# What every role's template is given, beside the graph's own variables.
+TEMPLATE_VARIABLES = frozenset(
+    {"brief", "state", "steps", "ruled_out", "slots", "slots_left", "tools", "tool_calls", "answer_tool"}
+    | {"instructions", "given"}
+)
+
 
 @dataclass(eq=False, repr=False)
 class Episode(Board[Any]):
@@ -29,6 +34,7 @@ class Episode(Board[Any]):
     _case_id: str
     _caller: Caller
     _turns: list[Turn]
+    _toolbox: Toolbox
 
     def __post_init__(self) -> None:
         self._first_state = self.state
@@ -47,6 +53,8 @@ class Episode(Board[Any]):
             raise LookupError(f"graph {lineup.graph_name} asks role {role!r}, which is not among its roles")
         seat = lineup.seats[role]
         toolbox = self._toolbox if seat.role.holds_tools and lineup.tool_sets else None
+        if toolbox:
+            await toolbox.open()
         turn = Turn(role=role, slot=len(self._referee.steps) + 1, tools_held=toolbox.names if toolbox else [])
         self._turns.append(turn)
         public = {
@@ -58,7 +66,9 @@ class Episode(Board[Any]):
             "slots_left": self.slots_left,
             "tools": turn.tools_held,
             "tool_calls": lineup.limits.tool_calls,
-            "answer_tool": seat.role.answer_tool,
+            "answer_tool": seat.role.answer_tool if seat.answer_type else None,
+            "instructions": seat.role.instructions,
+            "given": variables,
         }
         transcript = Transcript(*lineup.prompts.messages(role, public | variables))
         attributes = {keys.AGENT: role, keys.PROVIDER: seat.model.model.provider, keys.SLOT: turn.slot}
@@ -77,10 +87,6 @@ class Episode(Board[Any]):
         turn.answer = submission.answer and submission.answer.model_dump(mode="json", exclude={"proposal"})
         turn.proposals = [proposal.model_dump(mode="json") for proposal in submission.proposals]
         return submission
-
-    @cached_property
-    def _toolbox(self) -> Toolbox:
-        return Toolbox(self._lineup.tool_sets, Board(self._referee), self._caller.meter, self._caller.replay)
 
 
 async def submit(episode: Episode, submission: Submission) -> None:

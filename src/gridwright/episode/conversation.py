@@ -124,10 +124,7 @@ class Conversation:
         if not isinstance(arguments, dict):
             raise _Slip("bad_arguments", "the arguments are not a JSON object")
         try:
-            self.toolbox.validate(name, arguments)
             return await self.toolbox.run(name, arguments)
-        except ValidationError as error:
-            raise _Slip("bad_arguments", describe(error)) from error
         except ToolException as error:
             raise _Slip("bad_arguments", str(error)) from error
 

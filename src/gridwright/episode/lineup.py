@@ -8,7 +8,8 @@ from pydantic import BaseModel, create_model
 
 from gridwright.episode.budget import Limits
 from gridwright.episode.chat import BoundModel
-from gridwright.episode.parts import Proposing, Role, ToolSet
+from gridwright.episode.parts import Proposing, Role
+from gridwright.episode.toolbox import HeldToolSet
 from gridwright.tasks.protocol import Task
 
 
@@ -31,13 +32,6 @@ class Seat:
     role: Role
     answer_type: type[BaseModel] | None
     model: BoundModel
-
-
-@dataclass(frozen=True)
-class HeldToolSet:
-    name: str
-    tool_set: ToolSet
-    built_in: bool  # so that its crash is our bug, and not a plug-in's
 
 
 @dataclass(frozen=True)

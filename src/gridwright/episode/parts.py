@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from langgraph.graph import StateGraph
 
     from gridwright.episode.board import Board
+
+DEFAULT_TOOL_TIMEOUT_S = 60.0
 
 
 class Proposing(BaseModel):
@@ -27,12 +30,20 @@ class Role:
 
     The role answers by calling a tool named `answer_tool`, described by the docstring of `answer`.
     With no `answer` it replies in plain text, which the task parses.
+    A role with no template of its own gives `instructions`, which go into `any_role.j2`.
     """
 
     answer: type[BaseModel] | None = None
     answer_tool: str = "answer"
     holds_tools: bool = False
     reprompts: int = 1  # how often an unusable answer is sent back before it is given up
+    instructions: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.answer is None or (isinstance(self.answer, type) and issubclass(self.answer, BaseModel))):
+            raise TypeError("a Role's answer must be a pydantic model class, or None.")
+        if not isinstance(self.reprompts, int) or self.reprompts < 0:
+            raise ValueError("a Role's reprompts must be a whole number, 0 or more.")
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,15 @@ class ToolSet:
     make: Callable[[Board[Any]], Sequence[BaseTool]]
     tasks: Collection[str] | None = None  # None serves every task
     journalled: bool = False
+    timeout_s: float = DEFAULT_TOOL_TIMEOUT_S  # for one call, after which it counts as hung
+
+    def __post_init__(self) -> None:
+        if not callable(self.make) or inspect.iscoroutinefunction(self.make):
+            raise TypeError("a ToolSet takes a plain function that is given the board and returns the tools.")
+        if isinstance(self.tasks, str):
+            raise TypeError(f"a ToolSet's tasks are a list, such as [{self.tasks!r}].")
+        if not self.timeout_s > 0:
+            raise ValueError("a ToolSet's timeout_s must be above 0.")
 
 
 @dataclass(frozen=True)
@@ -55,6 +75,12 @@ class Graph:
     builder: StateGraph[Any, Any, Any, Any]
     roles: Sequence[str] = ()
     needs_candidates: bool = False
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.builder, "add_node"):
+            raise TypeError("a Graph takes a StateGraph that has not been compiled.")
+        if isinstance(self.roles, str):
+            raise TypeError(f"a Graph's roles are a list, such as [{self.roles!r}].")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Keeps an episode's slot budget and its steps. Graphs, `score` and `verify` all submit through here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,8 +11,8 @@ from gridwright.tasks.protocol import INVALID_ACTION, MALFORMED_OUTPUT, Attempt,
 
 
 class Referee:
-    def __init__(self, task: Task, attempt: Attempt) -> None:
-        self.task, self.attempt = task, attempt
+    def __init__(self, task: Task, attempt: Attempt, on_step: Callable[[Step], None] = lambda _: None) -> None:
+        self.task, self.attempt, self._on_step = task, attempt, on_step
         self.steps: list[Step] = []
         self.success = False
         self._ruled_out: dict[str, tuple[Any, str]] = {}
@@ -68,4 +68,5 @@ class Referee:
             measures=dict(verdict.measures),
         )
         self.steps.append(step)
+        self._on_step(step)
         return step

@@ -1,13 +1,17 @@
 """Runs one episode and says how it went."""
 
+import logging
 import random
 import traceback
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
 
 from langgraph.errors import GraphRecursionError
 from langsmith import tracing_context
 
 from gridwright.episode import conventions as keys
+from gridwright.episode.board import Board
 from gridwright.episode.budget import EpisodeEnded, EpisodeSuspended, Meter, TimedCompute, judging
 from gridwright.episode.context import Episode, submit
 from gridwright.episode.dispatch import Dispatcher
@@ -15,13 +19,16 @@ from gridwright.episode.journal import Journal, Replay
 from gridwright.episode.lineup import Lineup
 from gridwright.episode.models import Caller
 from gridwright.episode.parts import Submission
-from gridwright.episode.records import Outcome, Span, Status, Turn
+from gridwright.episode.records import Outcome, Span, Status, Step, Turn
 from gridwright.episode.redaction import redacted
 from gridwright.episode.referee import Referee
 from gridwright.episode.review import review
+from gridwright.episode.tool_thread import from_any_thread
+from gridwright.episode.toolbox import Toolbox
 from gridwright.episode.tracing import Tracing
 
 _NODE_VISITS_PER_SLOT = 8  # only a backstop: the slots and the clock are what end an episode
+_FAULTS_TOLD = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class Services:
     timed_compute: TimedCompute
     traces: Tracing
     dispatcher: Dispatcher
+    on_step: Callable[[Step], None] = lambda _: None
+    told_faults: set[str] = field(default_factory=set)
 
 
 async def run_episode(
@@ -38,17 +47,19 @@ async def run_episode(
 ) -> tuple[Outcome, list[Span]]:
     """Raises EpisodeSuspended if it has to stay pending. Any other trouble becomes the episode's status."""
     meter, turns, spans = Meter(lineup.limits), list[Turn](), list[Span]()
-    timed_compute, traces = services.timed_compute, services.traces
+    timed_compute, traces = from_any_thread(services.timed_compute), services.traces
     referee, result = None, {}
     with traces.episode(lineup.graph_name, {keys.CASE: case_id}, spans) as root:
         try:
             with judging():
-                referee = Referee(lineup.task, await lineup.task.begin(case_id, meter.charging(timed_compute)))
+                attempt = await lineup.task.begin(case_id, meter.charging(timed_compute))
+            referee = Referee(lineup.task, attempt, services.on_step)
             meter.clock_s = 0.0  # loading the case is not the agent's time
             caller = Caller(meter, Replay(journal), traces, services.dispatcher)
             rng = random.Random(f"{lineup.seed} {case_id} {repeat}")
-            episode = Episode(referee, rng, lineup, case_id, caller, turns)
-            status, ending = await _play(lineup, case_id, episode)
+            async with aclosing(Toolbox(lineup.tool_sets, Board(referee), meter, caller.replay)) as toolbox:
+                episode = Episode(referee, rng, lineup, case_id, caller, turns, toolbox)
+                status, ending = await _play(lineup, case_id, episode)
             if referee.success:
                 status, ending = "SUCCESS", ""
             with judging():
@@ -60,6 +71,9 @@ async def run_episode(
             ending = redacted("".join(traceback.format_exception(error)))
             root.set_attribute(keys.ERROR_TYPE, type(error).__name__)
         root.set_attributes({keys.STATUS: status, keys.SOLVER_CALLS: meter.solver_calls})
+    if status == "TOOL_FAILURE" and ending not in services.told_faults and len(services.told_faults) < _FAULTS_TOLD:
+        services.told_faults.add(ending)
+        logging.getLogger("gridwright").warning("%r", ending)
     outcome = Outcome(
         status=status,
         success=status == "SUCCESS",

@@ -1,68 +1,82 @@
-"""Charges an episode for the CPU time that its tools use in this process, and for none of their waiting."""
+"""Accounts for one tool call: the CPU time that it uses in this process, and where its code is running."""
 
-import functools
+import asyncio
+import threading
 import time
 import types
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
-
-from langchain_core.tools import BaseTool, StructuredTool
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from gridwright.episode.budget import Meter
 
-_METER: ContextVar[Meter] = ContextVar("meter")
+T = TypeVar("T")
+
+_TICK_S = 0.05
 
 
-@contextmanager
-def charging_cpu(meter: Meter) -> Iterator[None]:
-    token = _METER.set(meter)
-    try:
-        yield
-    finally:
-        _METER.reset(token)
+class ToolExited(Exception):
+    """Stands in for SystemExit, which would stop the event loop."""
 
 
-def timed(tool: BaseTool) -> BaseTool:
-    """A copy whose function is timed. LangChain runs it in a task or a thread of its own, out of a caller's sight."""
-    if not isinstance(tool, StructuredTool):
-        return tool
-    if tool.coroutine:
-        return tool.model_copy(update={"coroutine": _timed_coroutine(tool.coroutine)})
-    return tool.model_copy(update={"func": tool.func and functools.wraps(tool.func)(_timed_function(tool.func))})
+@dataclass(eq=False)
+class Call:
+    cpu_s: float = 0.0
+    solver_jobs: int = 0  # that it is waiting for now
+    threads: set[int] = field(default_factory=set)  # that are running its code now
+    coroutines: list[Awaitable[Any]] = field(default_factory=list)  # that it has started and not finished
 
-
-def _timed_function(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def run(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        self.threads.add(threading.get_ident())
         started_s = time.thread_time()
         try:
             return function(*args, **kwargs)
+        except (SystemExit, KeyboardInterrupt) as stop:
+            raise ToolExited(f"it raised {stop!r}").with_traceback(stop.__traceback__) from None
         finally:
-            _METER.get().clock_s += time.thread_time() - started_s
+            self.cpu_s += time.thread_time() - started_s
+            self.threads.discard(threading.get_ident())
 
-    return call
-
-
-def _timed_coroutine(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-    @functools.wraps(function)
-    async def call(*args: Any, **kwargs: Any) -> Any:
-        return await _stepped(function(*args, **kwargs).__await__())
-
-    return call
-
-
-@types.coroutine
-def _stepped(steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    """Times each stretch between two awaits. Other episodes run in the gaps."""
-    advance: Callable[[Any], Any] = steps.send
-    received: Any = None
-    while True:
+    async def drive(self, work: Awaitable[T]) -> T:
+        """Times each stretch between two awaits. Other episodes run in the gaps."""
+        self.coroutines.append(work)
         try:
-            awaited = _timed_function(advance)(received)
-        except StopIteration as finished:
-            return finished.value
-        try:
-            advance, received = steps.send, (yield awaited)
-        except BaseException as error:
-            advance, received = steps.throw, error
+            result: T = await self._stepped(work.__await__())
+            return result
+        finally:
+            self.coroutines.remove(work)
+
+    @types.coroutine
+    def _stepped(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        advance: Callable[[Any], Any] = steps.send
+        received: Any = None
+        while True:
+            try:
+                awaited = self.run(advance, received)
+            except StopIteration as finished:
+                return finished.value
+            try:
+                advance, received = steps.send, (yield awaited)
+            except BaseException as error:
+                advance, received = steps.throw, error
+
+
+CALL: ContextVar[Call] = ContextVar("call")
+
+
+@contextmanager
+def charging_cpu(meter: Meter) -> Iterator[Call]:
+    token = CALL.set(call := Call())
+    try:
+        yield call
+    finally:
+        CALL.reset(token)
+        meter.clock_s += call.cpu_s
+
+
+async def tick(work: asyncio.Future[Any]) -> float:
+    """Waits a moment for the work, and gives the seconds to count. A stall of the whole process counts as one tick."""
+    await asyncio.wait([work], timeout=_TICK_S)
+    return _TICK_S

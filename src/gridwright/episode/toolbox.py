@@ -1,60 +1,87 @@
-"""One episode's tools. A model's slip becomes an error result; a tool's crash ends the episode unscored."""
+"""One episode's tools, from whichever tool sets it holds, with the results of outside tools journalled."""
 
+import asyncio
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from langchain_core.tools import BaseTool, ToolException
-from pydantic import BaseModel, RootModel
+from langchain_core.tools import ToolException
+from pydantic import RootModel
 
 from gridwright.episode.board import Board
-from gridwright.episode.budget import EpisodeEnded, EpisodeSuspended, Meter
+from gridwright.episode.budget import EpisodeEnded, Meter
 from gridwright.episode.journal import Entry, Replay
-from gridwright.episode.lineup import HeldToolSet
 from gridwright.episode.redaction import redacted
 from gridwright.episode.shown import note_shown, noting_into
-from gridwright.episode.tool_clock import charging_cpu, timed
-from gridwright.files import digest, to_json
+from gridwright.files import digest
 from gridwright.tasks.records import Shown, Status
+
+
+class ToolFault(EpisodeEnded):
+    """A tool crashed or hung. That is not the model's failure, so the episode is not scored."""
+
+    def __init__(self, tool_set: str, doing: str, problem: str, *, built_in: bool = False) -> None:
+        status: Status = "HARNESS_ERROR" if built_in else "TOOL_FAILURE"
+        super().__init__(status, redacted(f"tool set {tool_set} failed {doing}: {problem}"))
+
+
+class Tools(Protocol):
+    """One tool set, in one episode."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def schemas(self) -> list[dict[str, Any]]:
+        """In OpenAI's form."""
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> str:
+        """Raises ToolException if the arguments are refused, and ToolFault if the tool fails."""
+
+    def note_replayed(self, name: str, arguments: dict[str, Any]) -> None:
+        """This call was answered from the journal."""
+
+    async def close(self) -> None: ...
+
+
+class HeldToolSet(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def journalled(self) -> bool: ...
+
+    async def open(self, board: Board[Any], meter: Meter) -> Tools:
+        """Raises ToolFault."""
 
 
 class Toolbox:
     def __init__(self, tool_sets: Sequence[HeldToolSet], board: Board[Any], meter: Meter, replay: Replay) -> None:
-        self._meter, self._replay = meter, replay
-        self._tools: dict[str, tuple[BaseTool, HeldToolSet]] = {}
-        for held in tool_sets:
-            try:
-                self._tools |= {tool.name: (timed(tool), held) for tool in held.tool_set.make(board)}
-            except Exception as error:
-                raise _crash(held, "setting up", error) from error
+        self._tool_sets, self._board, self._meter, self._replay = tool_sets, board, meter, replay
+        self._opened: dict[str, Tools] = {}
+        self._owners: dict[str, HeldToolSet] = {}
+        self._opening = asyncio.Lock()  # parallel nodes may both be the first to need it
 
     @property
     def names(self) -> list[str]:
-        return list(self._tools)
+        return list(self._owners)
 
-    def validate(self, name: str, arguments: dict[str, Any]) -> None:
-        """Raises ValidationError. Checked apart, as the same error from inside a tool is the tool's bug."""
-        schema = self._tools[name][0].args_schema or self._tools[name][0].tool_call_schema
-        if isinstance(schema, type) and issubclass(schema, BaseModel):
-            schema.model_validate(arguments)
+    async def open(self) -> None:
+        async with self._opening:
+            for held in self._tool_sets:
+                if held.name not in self._opened:
+                    tools = self._opened[held.name] = await held.open(self._board, self._meter)
+                    self._owners |= dict.fromkeys(tools.names, held)
+
+    async def aclose(self) -> None:
+        for tools in self._opened.values():
+            await tools.close()
 
     async def run(self, name: str, arguments: dict[str, Any]) -> str:
         """Raises ToolException if the tool refuses its arguments."""
-        if self._tools[name][1].tool_set.journalled:
-            return await self._run_once(name, arguments)
-        return await self._run(name, arguments)
+        held = self._owners[name]
+        tools = self._opened[held.name]
+        return await (self._run_once(tools, name, arguments) if held.journalled else tools.call(name, arguments))
 
-    async def _run(self, name: str, arguments: dict[str, Any]) -> str:
-        tool, held = self._tools[name]
-        try:
-            with charging_cpu(self._meter):
-                result = await tool.ainvoke(arguments)
-        except (ToolException, EpisodeEnded, EpisodeSuspended):
-            raise
-        except Exception as error:
-            raise _crash(held, f"in {name}", error) from error
-        return result if isinstance(result, str) else to_json(result)
-
-    async def _run_once(self, name: str, arguments: dict[str, Any]) -> str:
+    async def _run_once(self, tools: Tools, name: str, arguments: dict[str, Any]) -> str:
         meter, ran = self._meter, False
 
         async def obtain() -> Entry:
@@ -62,7 +89,7 @@ class Toolbox:
             ran, clock_s, solver_calls, shown = True, meter.clock_s, meter.solver_calls, list[Shown]()
             try:
                 with noting_into(shown):
-                    entry: Entry = {"text": await self._run(name, arguments), "refused": False}
+                    entry: Entry = {"text": await tools.call(name, arguments), "refused": False}
             except ToolException as error:
                 entry = {"text": str(error), "refused": True}
             used = {"clock_s": meter.clock_s - clock_s, "solver_calls": meter.solver_calls - solver_calls}
@@ -76,9 +103,6 @@ class Toolbox:
             note_shown(RootModel[Any](note.proposal), gain=note.gain, solves=note.solves, refuted=note.refuted)
         if entry["refused"]:
             raise ToolException(entry["text"])
+        if not ran:
+            tools.note_replayed(name, arguments)
         return str(entry["text"])
-
-
-def _crash(held: HeldToolSet, where: str, error: Exception) -> EpisodeEnded:
-    status: Status = "HARNESS_ERROR" if held.built_in else "TOOL_FAILURE"
-    return EpisodeEnded(status, redacted(f"tool set {held.name} failed {where}: {error!r}"))

@@ -1,7 +1,7 @@
 """A campaign: one frozen, validated description of a sweep."""
 
-import tomllib
-from collections.abc import Mapping
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,20 +9,21 @@ from pydantic import BeforeValidator, Field
 
 from gridwright.episode.budget import Limits
 from gridwright.episode.dispatch import DEFAULT_OUTAGE_S
-from gridwright.errors import InputError
-from gridwright.files import Settings, read_text, validated
-from gridwright.workspace.finder import FOLLOWER, Workspace, corpus_names
+from gridwright.episode.mcp_settings import McpServer
+from gridwright.files import Settings, validated
+from gridwright.sweep.campaign_text import read_table
+from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, Workspace, corpus_names
 from gridwright.workspace.model_spec import ModelSpec
 
-NO_TOOLS = "none"
 MAX_REPEATS = 10_000
+_NAME = r"\w[\w .+()-]*"
 
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 Names = Annotated[tuple[str, ...], _ONE_OR_MANY, Field(min_length=1)]
 
 
 class Campaign(Settings):
-    name: str = Field("campaign", pattern=r"^\w[\w .+()-]*$")  # it names the results folder
+    name: str = Field("campaign", pattern=f"^{_NAME}$")  # it names the results folder
     description: str = ""
     task: str = "restore"
     data: str | None = None
@@ -33,6 +34,7 @@ class Campaign(Settings):
     graphs: Names
     models: Annotated[tuple[ModelSpec, ...], _ONE_OR_MANY, Field(min_length=1)] = (ModelSpec(name=FOLLOWER),)
     tools: Names = (NO_TOOLS,)  # each entry is an arm; "a+b" holds both sets
+    mcp: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], McpServer] = {}  # tool sets, by name
     prompts: Names = ("default",)
     repeats: int = Field(1, gt=0, le=MAX_REPEATS, strict=True)
     seed: int = 0
@@ -60,24 +62,29 @@ class Campaign(Settings):
         return validated(values, Campaign, "Options")
 
 
-def find_campaign(name_or_path: str | Path) -> tuple[Campaign, Workspace, Path]:
+def find_campaign(name_or_path: str | Path, **defaults: Any) -> tuple[Campaign, Workspace, Path]:
     """The campaign, its workspace and its file. A file in some `runs/campaigns/` brings that workspace."""
     path, root = Path(name_or_path).expanduser(), Path.cwd()
     if path.suffix.lower() != ".toml" and len(path.parts) == 1:
-        path = Workspace(root).path("campaign", str(name_or_path))
+        path = Path(str(Workspace(root).source("campaign", str(name_or_path))))
     elif path.resolve().parent.parts[-2:] == ("runs", "campaigns"):
         root = path.resolve().parents[2]
-    return read_campaign(path), Workspace(root), path
+    return read_campaign(path, **defaults), Workspace(root), path
 
 
-def read_campaign(path: Path) -> Campaign:
-    try:
-        table: Mapping[str, Any] = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}.") from error
-    except RecursionError as error:
-        raise InputError(f"{path}: the TOML is nested too deeply.") from error
-    campaign = validated({"name": path.stem, **table}, Campaign, path)
-    if campaign.data and (beside := path.parent / campaign.data).is_dir():
-        return campaign.model_copy(update={"data": str(beside.resolve())})
-    return campaign
+def read_campaign(path: Path, **defaults: Any) -> Campaign:
+    name = "-".join(re.findall(_NAME, path.stem)) or "campaign"
+    campaign = validated({"name": name, **defaults, **read_table(path)}, Campaign, path)
+    here = path.resolve().parent
+    update: dict[str, Any] = {"mcp": {name: _placed(server, here) for name, server in campaign.mcp.items()}}
+    if campaign.data and (here / campaign.data).is_dir():
+        update["data"] = str((here / campaign.data).resolve())
+    return campaign.model_copy(update=update)
+
+
+def _placed(server: McpServer, here: Path) -> McpServer:
+    """It starts beside the campaign file if its command line names a file that is there."""
+    words = [word for word in (server.command, *server.args) if not Path(word).is_absolute()]
+    if server.folder or any(os.path.isfile(here / word) for word in words):  # noqa: PTH113  a word may be too long
+        return server.model_copy(update={"folder": str(here / Path(server.folder or "").expanduser())})
+    return server

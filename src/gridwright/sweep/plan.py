@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from math import prod
+from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -12,21 +15,25 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from gridwright.episode.board import Board
 from gridwright.episode.chat import BoundModel, Model
-from gridwright.episode.lineup import HeldToolSet, Lineup, Seat, answer_type
-from gridwright.episode.parts import Graph, Role, ToolSet
+from gridwright.episode.lineup import Lineup, Seat, answer_type
+from gridwright.episode.parts import Graph, Role
 from gridwright.episode.records import SCHEMA_VERSION, Arm
 from gridwright.episode.referee import Referee
 from gridwright.errors import InputError, suggest
 from gridwright.files import digest
-from gridwright.sweep.campaign import NO_TOOLS, Campaign
+from gridwright.sweep.campaign import Campaign
+from gridwright.sweep.part_checks import check_graph, check_templates
 from gridwright.sweep.tool_schemas import check_schema
+from gridwright.sweep.tool_sets import ToolSets
 from gridwright.tasks.protocol import Case, Compute, Task
-from gridwright.workspace.finder import ORACLE, Loaded, Workspace, broken, load_task
+from gridwright.workspace.finder import NO_TOOLS, ORACLE, Workspace, load_task
+from gridwright.workspace.loading import Loaded, blaming, load_part, origin_of
 from gridwright.workspace.model_spec import ModelSpec
 from gridwright.workspace.models import load_model
 from gridwright.workspace.prompts import Templates
 
-Schemas = list[dict[str, Any]]
+MAX_ARMS = 10_000
+MAX_EPISODES = 10_000_000
 _CASES_OPENED_AT_ONCE = 512
 
 
@@ -52,9 +59,10 @@ async def make_plan(
         raise InputError(f"data: pass --data, naming {campaign.needs_data}.")
     task = load_task(campaign.task, campaign.data, campaign.options)
     cases = _chosen_cases(campaign, task)
-    # Tool sets are tried on a real case, which needs a worker. Names are quicker to check, so they go first.
+    _check_size(campaign, len(cases))
+    # Plug-ins are tried on a real case, which needs a worker. Names are quicker to check, so they go first.
     resolver = _Resolver(campaign, workspace, task, cases, partial(load_model, supplied=chat_models, offline=offline))
-    await resolver.try_tool_sets(compute)
+    await resolver.try_plug_ins(compute)
     arms = {arm.key: (arm, lineup) for graph in campaign.graphs for arm, lineup in resolver.arms_of(graph)}
     return Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()))
 
@@ -71,6 +79,14 @@ def _chosen_cases(campaign: Campaign, task: Task) -> list[Case]:
         if name not in by_id:
             raise InputError(f"cases: {task.data_name} has no case {name!r}. {suggest(name, by_id)}")
     return [by_id[name] for name in dict.fromkeys(campaign.cases or by_id)][: campaign.limit]
+
+
+def _check_size(campaign: Campaign, n_cases: int) -> None:
+    n_arms = prod(len(axis) for axis in (campaign.graphs, campaign.models, campaign.tools, campaign.prompts))
+    if n_arms > MAX_ARMS:
+        raise InputError(f"graphs x models x tools x prompts is {n_arms:,}, over the limit of {MAX_ARMS:,} arms.")
+    if (n_episodes := n_arms * n_cases * campaign.repeats) > MAX_EPISODES:
+        raise InputError(f"arms x cases x repeats is {n_episodes:,}, over the limit of {MAX_EPISODES:,} episodes.")
 
 
 def _model_key(spec: ModelSpec) -> str:
@@ -107,16 +123,20 @@ class _Resolver:
     ) -> None:
         self.campaign, self.workspace, self.task, self.cases = campaign, workspace, task, cases
         self.graphs = {name: self._graph(name) for name in campaign.graphs if name != ORACLE}
-        self.roles = {
-            name: workspace.load("role", name, Role) for graph in self.graphs.values() for name in graph.part.roles
-        }
-        self.kits = [self._kit(entry) for entry in campaign.tools]
-        self.templates = {name: Templates(workspace.root, task.name, name) for name in campaign.prompts}
-        self.schemas: dict[str, Schemas] = {}
+        self.roles: dict[str, Loaded[Role]] = {}
+        for graph in self.graphs.values():
+            self.roles |= {name: self._role(name, graph) for name in graph.part.roles if name not in self.roles}
+        self.tool_sets = ToolSets(campaign, workspace)
+        source = workspace.source("task", task.name)
+        self.task_origin = None if isinstance(source, Path) else origin_of(source)
+        parts: list[Loaded[Any]] = [*self.graphs.values(), *self.roles.values()]
+        origins = [self.task_origin, *(part.origin for part in parts)]
+        packages = list(dict.fromkeys(origin.home for origin in origins if origin and origin.home.is_dir()))
+        self.templates = {name: Templates(workspace.root, task.name, name, packages) for name in campaign.prompts}
         self.models: dict[str, Model] = {}
         for entry in campaign.models:
             for role in entry.roles:
-                workspace.path("role", role)
+                workspace.source("role", role)
             for spec in map(entry.for_role, self.roles):
                 if _model_key(spec) not in self.models:
                     self.models[_model_key(spec)] = model = load(spec)
@@ -124,42 +144,46 @@ class _Resolver:
         if self.roles:
             _check_distinct(campaign.models)
         if ORACLE in campaign.graphs:
-            for case in cases:
-                task.reference(case.id)
+            with self._blaming_task():
+                for case in cases:
+                    task.reference(case.id)
 
-    async def try_tool_sets(self, compute: Compute) -> None:
-        tool_sets = {loaded.name: loaded for kit in self.kits for loaded in kit}
-        if not (tool_sets and any(role.part.holds_tools for role in self.roles.values())):
+    async def try_plug_ins(self, compute: Compute) -> None:
+        uses_tools = any(self.tool_sets.kits) and any(role.part.holds_tools for role in self.roles.values())
+        if not (uses_tools or self.task_origin):
             return
-        board = Board[Any](Referee(self.task, await self.task.begin(self.cases[0].id, compute)))
-        for name, loaded in tool_sets.items():
-            try:
-                self.schemas[name] = [convert_to_openai_tool(tool) for tool in loaded.part.make(board)]
-            except InputError:
-                raise
-            except Exception as error:
-                raise broken(loaded.path, error) from error
+        with self._blaming_task():
+            attempt = await self.task.begin(self.cases[0].id, compute)
+            if self.task_origin:
+                await open_cases(self.task, [case.id for case in self.cases], compute)
+                for templates in self.templates.values() if self.roles else ():
+                    templates.stamp(())
+                    templates.brief(self.cases[0].id, attempt.state)
+        if uses_tools:
+            await self.tool_sets.try_on(Board(Referee(self.task, attempt)))
 
     def arms_of(self, name: str) -> Iterator[tuple[Arm, Lineup]]:
         """An axis that cannot affect a graph does not multiply it."""
         graph = self.graphs.get(name)
-        try:
-            compiled = graph.part.builder.compile() if graph else None
-        except Exception as error:
-            raise broken(self.graphs[name].path, error) from error
+        compiled = None
+        if graph:
+            with blaming(graph.origin):
+                compiled = graph.part.builder.compile()
         roles = [self.roles[role] for role in graph.part.roles] if graph else []
         campaign, task = self.campaign, self.task
         holds_tools = any(role.part.holds_tools for role in roles)
         models: Sequence[ModelSpec | None] = campaign.models if roles else [None]
         variants: Sequence[str | None] = campaign.prompts if roles else [None]
-        for model, kit, variant in product(models, self.kits if holds_tools else [[]], variants):
+        prompt_stamps = {variant: self._prompt_stamp(name, variant) if variant else "none" for variant in variants}
+        code_stamp = digest([part.digest for part in (graph, *roles) if part])
+        for model, kit, variant in product(models, self.tool_sets.kits if holds_tools else [[]], variants):
             specs = {role.name: model.for_role(role.name) for role in roles if model}
             templates = self.templates[variant] if variant else None
             stamps = {
                 **task.stamps,
-                "graph": digest([part.digest for part in (graph, *roles) if part]),
-                "tools": digest([loaded.digest for loaded in kit]) if kit else NO_TOOLS,
-                "prompts": templates.stamp(specs) if templates else "none",
+                "graph": code_stamp,
+                "tools": digest([self.tool_sets.digests[each] for each in kit]) if kit else NO_TOOLS,
+                "prompts": prompt_stamps[variant],
                 "schema": SCHEMA_VERSION,
             }
             arm = Arm(
@@ -168,7 +192,7 @@ class _Resolver:
                 options=dict(task.options),
                 graph=name,
                 model=(model.label or "+".join(dict.fromkeys(each.name for each in specs.values()))) if model else None,
-                tools=("+".join(loaded.name for loaded in kit) or NO_TOOLS) if holds_tools else None,
+                tools=("+".join(kit) or NO_TOOLS) if holds_tools else None,
                 prompt=variant,
                 no_llm=not any(spec.is_llm for spec in specs.values()),
                 settings={
@@ -179,7 +203,7 @@ class _Resolver:
                 stamps=stamps,
             )
             seats = {role.name: self._seat(role, specs[role.name], kit) for role in roles}
-            held = [HeldToolSet(loaded.name, loaded.part, loaded.built_in) for loaded in kit]
+            held = [self.tool_sets.held[each] for each in kit]
             yield arm, Lineup(task, name, compiled, seats, held, templates, campaign.limits, campaign.seed)
 
     def _identity(self, spec: ModelSpec) -> dict[str, Any]:
@@ -190,29 +214,39 @@ class _Resolver:
         return identity
 
     def _graph(self, name: str) -> Loaded[Graph]:
-        graph = self.workspace.load("graph", name, Graph)
+        graph = load_part(self.workspace, "graph", name, Graph)
+        check_graph(graph)
         if graph.part.needs_candidates and not self.task.offers_candidates:
             raise InputError(f"graphs: {name} picks among candidates, and task {self.task.name} has none. Remove it.")
         return graph
 
-    def _kit(self, entry: str) -> list[Loaded[ToolSet]]:
-        names = sorted({name.strip() for name in entry.split("+")} - {NO_TOOLS})
-        kit = [self.workspace.load("tool set", name, ToolSet) for name in names]
-        for loaded in kit:
-            if loaded.part.tasks is not None and self.task.name not in loaded.part.tasks:
-                raise InputError(f"tools: {loaded.name} does not serve task {self.task.name}. Remove it.")
-        return kit
+    def _role(self, name: str, graph: Loaded[Graph]) -> Loaded[Role]:
+        if name not in (known := self.workspace.names("role")):
+            raise InputError(f"{graph.origin.definition}: unknown role {name!r}. {suggest(str(name), known)}")
+        return load_part(self.workspace, "role", name, Role)
 
-    def _seat(self, role: Loaded[Role], spec: ModelSpec, kit: Sequence[Loaded[ToolSet]]) -> Seat:
-        schemas = [schema for loaded in kit for schema in self.schemas[loaded.name]] if role.part.holds_tools else []
-        if answer := answer_type(role.part, self.task):
-            schemas.append(convert_to_openai_tool(answer))
-            schemas[-1]["function"]["name"] = role.part.answer_tool
-        names = [schema["function"]["name"] for schema in schemas]
-        if twice := [name for name in names if names.count(name) > 1]:
-            sets = "+".join(loaded.name for loaded in kit)
-            raise InputError(f"tools: with {sets}, role {role.name} has two tools named {twice[0]}. Keep one.")
-        model = self.models[_model_key(spec)]
-        for schema in schemas:
-            check_schema(schema, model.provider)
-        return Seat(role.name, role.part, answer, BoundModel(model, schemas))
+    def _prompt_stamp(self, graph_name: str, variant: str) -> str:
+        graph, templates = self.graphs[graph_name], self.templates[variant]
+        stamp = templates.stamp(graph.part.roles)
+        check_templates(graph, self.roles, templates)
+        return stamp
+
+    def _blaming_task(self) -> AbstractContextManager[None]:
+        return blaming(self.task_origin) if self.task_origin else nullcontext()
+
+    def _seat(self, role: Loaded[Role], spec: ModelSpec, kit: Sequence[str]) -> Seat:
+        sets = self.tool_sets
+        offered = [(each, sets.places[name]) for name in kit if role.part.holds_tools for each in sets.schemas[name]]
+        with blaming(role.origin):
+            if answer := answer_type(role.part, self.task):
+                schema = convert_to_openai_tool(answer)
+                schema["function"]["name"] = role.part.answer_tool
+                offered.append((schema, role.origin.definition))
+        model, places = self.models[_model_key(spec)], dict[str, str]()
+        for schema, place in offered:
+            check_schema(schema, model.provider, place)
+            if (name := schema["function"]["name"]) in places:
+                both = f"from {places[name]} and {place}"
+                raise InputError(f"tools: role {role.name} has two tools named {name}, {both}. Keep one.")
+            places[name] = place
+        return Seat(role.name, role.part, answer, BoundModel(model, [schema for schema, _ in offered]))

@@ -10,12 +10,13 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _REFUSES_UNIONS = "gcp.gemini"
 
 
-def check_schema(schema: dict[str, Any], provider: str) -> None:
+def check_schema(schema: dict[str, Any], provider: str, defined_at: str) -> None:
     name = schema["function"]["name"]
     if not _NAME.fullmatch(name):
-        raise InputError(f"tools: providers refuse the name {name!r}. Use up to 64 letters, digits, _ and -.")
+        raise InputError(f"{defined_at}: providers refuse the name {name!r}. Use 1 to 64 of A-Z a-z 0-9 _ -.")
     if provider == _REFUSES_UNIONS and (field := next(_unions(schema["function"].get("parameters"), name), None)):
-        raise InputError(f"tools: Gemini refuses {field}, whose type is a union. Make one flat tool for each type.")
+        cure = "Make one flat tool for each type."
+        raise InputError(f"{defined_at}: Gemini refuses {field}, whose type is a union. {cure}")
 
 
 def _unions(schema: Any, path: str) -> Iterator[str]:

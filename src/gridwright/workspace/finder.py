@@ -1,111 +1,91 @@
-"""Looks names up in the built-in workspace, then in the user's. A file is loaded only when it is named."""
+"""Looks names up: built in, in the user's workspace, and among installed packages' entry points.
 
-import ast
-import importlib
-import sys
-import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass
+`gridwright list` needs only this file, so it imports nothing heavy, and finding a name runs no plug-in's code.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from gridwright.errors import InputError, suggest
-from gridwright.files import digest, read_text
-from gridwright.tasks.protocol import Task
 
-T = TypeVar("T")
-Kind = Literal["role", "graph", "tool set", "campaign"]
+if TYPE_CHECKING:
+    from gridwright.tasks.protocol import Task
 
-_PACKAGE = Path(__file__).parents[1]
+Kind = Literal["role", "graph", "tool set", "campaign", "task"]
+Source = Path | EntryPoint
+
+PACKAGE = Path(__file__).parents[1]
 # The wheel carries the built-in workspace; a checkout uses its own root.
-BUILT_IN = _PACKAGE.parents[1] if (_PACKAGE.parents[1] / "src/gridwright").is_dir() else _PACKAGE / "builtin"
-_PLACES: dict[Kind, tuple[str, str]] = {
-    "role": ("agents", ".py"),
-    "graph": ("graphs", ".py"),
-    "tool set": ("tools", ".py"),
-    "campaign": ("runs/campaigns", ".toml"),
-}
+BUILT_IN = PACKAGE.parents[1] if (PACKAGE.parents[1] / "src/gridwright").is_dir() else PACKAGE / "builtin"
 FOLLOWER = "builtin:follower"
 ORACLE = "oracle"  # named like a graph, but the engine's: no workspace file is handed a reference answer
+NO_TOOLS = "none"
 
-
-@dataclass(frozen=True)
-class Loaded(Generic[T]):
-    name: str
-    part: T
-    path: Path
-    digest: str  # of its code, whatever the comments and layout
-
-    @property
-    def built_in(self) -> bool:
-        return self.path.parents[1] == BUILT_IN
+_FILES: dict[Kind, str] = {
+    "role": "agents/[!_.]*.py",
+    "graph": "graphs/[!_.]*.py",
+    "tool set": "tools/[!_.]*.py",
+    "campaign": "runs/campaigns/[!_.]*.[tT][oO][mM][lL]",
+}
+_GROUPS: dict[Kind, str] = {
+    "role": "gridwright.roles",
+    "graph": "gridwright.graphs",
+    "tool set": "gridwright.tools",
+    "task": "gridwright.tasks",
+}
+_RESERVED: dict[Kind, list[str]] = {"graph": [ORACLE], "tool set": [NO_TOOLS]}
 
 
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self._loaded: dict[Path, Loaded[Any]] = {}
+        self._entry_points = entry_points()
 
-    def paths(self, kind: Kind) -> dict[str, Path]:
-        """Every name of a kind. A built-in name always means the built-in."""
-        folder, suffix = _PLACES[kind]
-        return {
-            path.stem: path
-            for root in (self.root, BUILT_IN)
-            for path in sorted((root / folder).glob(f"[!_.]*{suffix}"))
-        }
+    def names(self, kind: Kind) -> list[str]:
+        return sorted({*_built_in(kind), *self.added(kind), *_RESERVED.get(kind, ())})
 
-    def path(self, kind: Kind, name: str) -> Path:
-        paths = self.paths(kind)
-        if name not in paths:
-            raise InputError(f"unknown {kind} {name!r}. {suggest(name, [*paths, *[ORACLE] * (kind == 'graph')])}")
-        return paths[name]
+    def added(self, kind: Kind) -> dict[str, list[Source]]:
+        """What this folder and the installed packages offer, by name."""
+        found = defaultdict[str, list[Source]](list)
+        for path in sorted(self.root.glob(_FILES[kind])) if kind in _FILES and self.root != BUILT_IN else ():
+            found[path.stem].append(path)
+        for entry in self._entry_points.select(group=_GROUPS[kind]) if kind in _GROUPS else ():
+            found[entry.name].append(entry)
+        return dict(found)
 
-    def load(self, kind: Kind, name: str, part_type: type[T]) -> Loaded[T]:
-        """The one Role, Graph or ToolSet that the named file defines."""
-        path = self.path(kind, name)
-        if path not in self._loaded:
-            module, code_digest = _execute(path)
-            parts = [value for value in vars(module).values() if isinstance(value, part_type)]
-            if len(parts) != 1:
-                raise InputError(
-                    f"{path}: defines {len(parts)} of gridwright.{part_type.__name__}. Define exactly one."
-                )
-            self._loaded[path] = Loaded(name, parts[0], path, code_digest)
-        return self._loaded[path]
+    def source(self, kind: Kind, name: str, also_known: Collection[str] = ()) -> Source:
+        """A built-in name always means the built-in. Any other must mean one thing."""
+        if built_in := _built_in(kind).get(name):
+            return built_in
+        if not (sources := self.added(kind).get(name)):
+            raise InputError(f"unknown {kind} {name!r}. {suggest(name, [*self.names(kind), *also_known])}")
+        if len(sources) > 1:
+            raise InputError(f"{kind} {name!r} is both {label(sources[0])} and {label(sources[1])}. Rename one.")
+        return sources[0]
 
 
-def task_names() -> list[str]:
-    return sorted(path.parent.name for path in (_PACKAGE / "tasks").glob("*/task.py"))
+def label(source: Source) -> str:
+    if isinstance(source, Path):
+        return str(source)
+    return f"entry point {source.value} of package {source.dist and source.dist.name}"
 
 
 def corpus_names() -> list[str]:
-    return sorted(path.name for path in (_PACKAGE / "tasks").glob("*/corpora/*"))
+    return sorted(path.name for path in (PACKAGE / "tasks").glob("*/corpora/*"))
 
 
 def load_task(name: str, data: str | None, options: Mapping[str, Any]) -> Task:
-    if name not in task_names():
-        raise InputError(f"task: unknown task {name!r}. {suggest(name, task_names())}")
-    task: Task = importlib.import_module(f"gridwright.tasks.{name}.task").load(data, options)
-    return task
+    from gridwright.workspace.task_loading import task_from
+
+    return task_from(Workspace(BUILT_IN).source("task", name), data, options)
 
 
-def broken(path: Path, error: Exception) -> InputError:
-    """A workspace file's exception, as a message that names the file and the line."""
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    line = error.lineno if isinstance(error, SyntaxError) else lines[-1] if lines else None
-    return InputError(f"{path}{f', line {line}' if line else ''}: {type(error).__name__}: {error}")
-
-
-def _execute(path: Path) -> tuple[ModuleType, str]:
-    source = read_text(path)
-    module = ModuleType(f"gridwright_workspace_{digest(str(path))}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # pydantic and LangGraph resolve annotations through it
-    try:
-        tree = ast.parse(source, str(path))
-        exec(compile(tree, str(path), "exec"), vars(module))
-    except Exception as error:
-        raise broken(path, error) from error
-    return module, digest(ast.unparse(tree))
+def _built_in(kind: Kind) -> dict[str, Path]:
+    if kind == "task":
+        return {path.parent.name: path for path in (PACKAGE / "tasks").glob("*/task.py")}
+    return {path.stem: path for path in BUILT_IN.glob(_FILES[kind])}

@@ -4,11 +4,11 @@ A template is looked for under `prompts/<task>/<variant>/`, then `prompts/<task>
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jinja2 import FileSystemLoader, StrictUndefined, TemplateNotFound, TemplateSyntaxError, meta
+from jinja2 import FileSystemLoader, StrictUndefined, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gridwright.errors import InputError, suggest
@@ -16,26 +16,27 @@ from gridwright.files import digest, read_text, to_json
 from gridwright.workspace.finder import BUILT_IN
 
 DEFAULT_VARIANT = "default"
+_ANY_ROLE = "any_role.j2"
 _CACHED_BRIEFS = 64
 
 
-def variant_names(root: Path, task: str) -> list[str]:
-    folders = (path for each in (BUILT_IN, root) for path in (each / "prompts" / task).glob("[!_.]*/"))
-    return sorted({DEFAULT_VARIANT, *(folder.name for folder in folders)})
-
-
 class Templates:
-    def __init__(self, root: Path, task: str, variant: str) -> None:
-        if variant not in (known := variant_names(root, task)):
-            raise InputError(f"prompts: task {task} has no variant {variant!r}. {suggest(variant, known)}")
+    def __init__(self, root: Path, task: str, variant: str, packages: Sequence[Path] = ()) -> None:
+        """`packages` are the folders of the packages whose parts are in use, each of which may have a `prompts/`."""
         # The user's folders come last, so they add names and replace none. Only a new variant replaces.
-        folders = [each / "prompts" / level for each in (BUILT_IN, root) for level in (task, "default")]
-        if variant != DEFAULT_VARIANT:
-            built_in = BUILT_IN / "prompts" / task / variant
-            folders.insert(0, built_in if built_in.is_dir() else root / "prompts" / task / variant)
-        self._folders = folders
+        roots = [each / "prompts" for each in (BUILT_IN, *packages, root)]
+        variants = {path.name: path for each in reversed(roots) for path in (each / task).glob("[!_.]*/")}
+        if variant != DEFAULT_VARIANT and variant not in variants:
+            known = [DEFAULT_VARIANT, *variants]
+            raise InputError(f"prompts: task {task} has no variant {variant!r}. {suggest(variant, known)}")
+        self.folders = [
+            *([variants[variant]] if variant != DEFAULT_VARIANT else []),
+            *(each / task for each in roots[:-1]),
+            *(each / "default" for each in roots[:-1]),
+            *(roots[-1] / level for level in (task, "default")),
+        ]
         self._jinja = ImmutableSandboxedEnvironment(
-            loader=FileSystemLoader(folders, encoding="utf-8-sig"),
+            loader=FileSystemLoader(self.folders, encoding="utf-8-sig"),
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
@@ -44,6 +45,7 @@ class Templates:
         )
         self._jinja.filters |= {"json": to_json, "exact": _exact}
         self._briefs: dict[str, str] = {}
+        self._role_templates: dict[str, str] = {}
 
     def brief(self, case_id: str, state: Any) -> str:
         if case_id not in self._briefs:
@@ -56,36 +58,62 @@ class Templates:
         return _tidy(self._jinja.get_template(name).render(variables))
 
     def messages(self, role: str, variables: Mapping[str, Any]) -> tuple[str, str]:
-        return self._block(f"{role}.j2", "system", variables), self._block(f"{role}.j2", "user", variables)
+        name = self._template_of(role)
+        return self.block(name, "system", variables), self.block(name, "user", variables)
 
     def notice(self, name: str, **variables: Any) -> str:
-        return self._block("notices.j2", name, variables)
+        return self.block("notices.j2", name, variables)
+
+    def block(self, name: str, block: str, variables: Mapping[str, Any]) -> str:
+        template = self._jinja.get_template(name)
+        if block not in template.blocks:
+            return ""
+        return _tidy("".join(template.blocks[block](template.new_context(dict(variables)))))
+
+    def path(self, name: str) -> Path | None:
+        return next((each / name for each in self.folders if (each / name).is_file()), None)
 
     def stamp(self, roles: Iterable[str]) -> str:
         """A hash of every template that these roles can reach. It also proves that each exists and parses."""
         sources: dict[str, str] = {}
-        role_templates = [f"{role}.j2" for role in roles]
+        role_templates = [self._template_of(role) for role in roles]
         waiting = ["brief.j2", "notices.j2", *role_templates]
         while waiting:
             if (name := waiting.pop()) in sources:
                 continue
-            if not (path := next((each / name for each in self._folders if (each / name).is_file()), None)):
-                raise InputError(f"prompt template {name} is missing. Add it under {self._folders[-1]}.")
+            if not (path := self.path(name)):
+                raise InputError(f"prompt template {name} is missing. Add it under {self.folders[-2]}.")
             sources[name] = read_text(path).replace("\r\n", "\n")
             try:
                 blocks = self._jinja.get_template(name).blocks
-            except (TemplateSyntaxError, TemplateNotFound) as error:
-                raise InputError(f"{path}, line {getattr(error, 'lineno', 1)}: {error.message}") from error
+            except TemplateSyntaxError as error:
+                raise InputError(f"{path}, line {error.lineno}: {error.message}") from error
             if name in role_templates and "user" not in blocks:
                 raise InputError(f"{path}: has no user block. Put the request in {{% block user %}}.")
             waiting += filter(None, meta.find_referenced_templates(self._jinja.parse(sources[name])))
         return digest(sources)
 
-    def _block(self, name: str, block: str, variables: Mapping[str, Any]) -> str:
-        template = self._jinja.get_template(name)
-        if block not in template.blocks:
-            return ""
-        return _tidy("".join(template.blocks[block](template.new_context(dict(variables)))))
+    def check_variables(self, role: str, given: Collection[str]) -> None:
+        """Refuses a role's template that prints a variable which it is never given, and neither sets nor tests."""
+        if not (path := self.path(f"{role}.j2")):
+            return
+        tree = self._jinja.parse(read_text(path))
+        tested = [node for node in tree.find_all((nodes.Test, nodes.Filter)) if _allows_undefined(node)]
+        unknown = meta.find_undeclared_variables(tree) - {*given, *self._jinja.globals}
+        unknown -= {name.name for node in tested for name in node.find_all(nodes.Name)}
+        for node in tree.find_all(nodes.Name):
+            if node.name in unknown:
+                problem = f"role {role} is given no variable {node.name!r}"
+                raise InputError(f"{path}, line {node.lineno}: {problem}. {suggest(node.name, given)}")
+
+    def _template_of(self, role: str) -> str:
+        if role not in self._role_templates:
+            self._role_templates[role] = f"{role}.j2" if self.path(f"{role}.j2") else _ANY_ROLE
+        return self._role_templates[role]
+
+
+def _allows_undefined(node: Any) -> bool:
+    return node.name in ("defined", "undefined", "default", "d")
 
 
 def _tidy(text: str) -> str:

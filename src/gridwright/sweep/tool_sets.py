@@ -1,0 +1,73 @@
+"""Finds a campaign's tool sets, in Python or behind MCP, and tries each before anything is spent."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from gridwright.episode.board import Board
+from gridwright.episode.budget import Meter
+from gridwright.episode.mcp_settings import McpServer
+from gridwright.episode.parts import ToolSet
+from gridwright.episode.python_tools import PythonToolSet
+from gridwright.episode.toolbox import HeldToolSet, ToolFault
+from gridwright.errors import InputError
+from gridwright.files import digest, read_bytes
+from gridwright.sweep.campaign import Campaign
+from gridwright.workspace.finder import NO_TOOLS, Workspace
+from gridwright.workspace.loading import load_part
+
+_SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".ts", ".sh", ".jl", ".m", ".r"}
+
+
+class ToolSets:
+    def __init__(self, campaign: Campaign, workspace: Workspace) -> None:
+        self._campaign, self._workspace = campaign, workspace
+        # One for each entry of `tools`: the names of the sets that an arm holds.
+        self.kits = [sorted({name.strip() for name in entry.split("+")} - {NO_TOOLS}) for entry in campaign.tools]
+        self.held: dict[str, HeldToolSet] = {}
+        self.schemas: dict[str, list[dict[str, Any]]] = {}
+        self.digests: dict[str, str] = {}
+        self.places: dict[str, str] = {}  # where each is defined
+        self._servers: dict[str, McpServer] = {}
+        for name in dict.fromkeys(name for kit in self.kits for name in kit):
+            self._add_server(name) if name in campaign.mcp else self._add_python(name)
+        for name in campaign.mcp.keys() - self._servers.keys():
+            logging.getLogger("gridwright").warning("MCP server %s is not used, as `tools` does not name it.", name)
+
+    async def try_on(self, board: Board[Any]) -> None:
+        for name, server in self._servers.items():
+            from gridwright.episode.mcp_tools import McpToolSet  # the SDK is slow to import
+
+            self.held[name] = await McpToolSet.started(name, server)
+        for name, held in self.held.items():
+            try:
+                self.schemas[name] = (await held.open(board, Meter(self._campaign.limits))).schemas()
+            except ToolFault as fault:
+                raise fault.__cause__ if isinstance(fault.__cause__, InputError) else InputError(fault) from None
+        for name, server in self._servers.items():
+            self.digests[name] = digest([_identity(server), self.schemas[name]])
+
+    def _add_python(self, name: str) -> None:
+        loaded = load_part(self._workspace, "tool set", name, ToolSet, also_known=self._campaign.mcp)
+        if loaded.part.tasks is not None and self._campaign.task not in loaded.part.tasks:
+            raise InputError(f"tools: {name} does not serve task {self._campaign.task}. Remove it.")
+        self.held[name] = PythonToolSet(name, loaded.part, loaded.origin, loaded.built_in)
+        self.digests[name], self.places[name] = loaded.digest, loaded.origin.definition
+
+    def _add_server(self, name: str) -> None:
+        server = self._campaign.mcp[name]
+        if name in self._workspace.names("tool set"):
+            raise InputError(f"mcp.{name}: there is already a tool set of that name. Rename the server.")
+        if unset := [variable for variable in server.pass_env if variable not in os.environ]:
+            raise InputError(f"mcp.{name}.pass_env: {unset[0]} is not set. Set it, or remove it from the list.")
+        self._servers[name] = server.model_copy(update={"folder": server.folder or str(self._workspace.root)})
+        self.places[name] = f"mcp.{name}"
+
+
+def _identity(server: McpServer) -> list[object]:
+    """What can change its results, with the scripts that its command line names. A key that is passed on is not."""
+    paths = [Path(server.folder or "", word) for word in (server.command, *server.args)]
+    scripts = [path for path in paths if path.suffix.lower() in _SCRIPT_SUFFIXES and path.is_file()]
+    settings = [server.command, server.args, server.env, server.start, server.on_error]
+    return [*settings, *(read_bytes(path).replace(b"\r\n", b"\n").hex() for path in scripts)]

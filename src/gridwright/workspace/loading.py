@@ -1,0 +1,105 @@
+"""Runs the file or the entry point that defines a part. Whatever goes wrong names a file and a line."""
+
+import ast
+import importlib
+import importlib.util
+import logging
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint
+from pathlib import Path
+from types import ModuleType
+from typing import Generic, TypeVar
+
+from gridwright.episode.origin import Origin
+from gridwright.episode.redaction import redacted
+from gridwright.errors import InputError
+from gridwright.files import digest, read_text
+from gridwright.workspace.finder import BUILT_IN, Kind, Workspace, label
+from gridwright.workspace.source_checks import defining_line, undefined_name
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Loaded(Generic[T]):
+    name: str
+    part: T
+    path: Path
+    tree: ast.Module
+    origin: Origin
+    version: str | None  # of its package, if it came by entry point
+
+    @property
+    def built_in(self) -> bool:
+        return self.path.parents[1] == BUILT_IN
+
+    @property
+    def digest(self) -> str:
+        """Of its code, whatever the comments and layout."""
+        return digest(" ".join(filter(None, [self.version, ast.unparse(self.tree)])))
+
+
+def load_part(
+    workspace: Workspace, kind: Kind, name: str, part_type: type[T], also_known: Collection[str] = ()
+) -> Loaded[T]:
+    """The Role, Graph or ToolSet that an entry point names, or the only one that a file or a module defines."""
+    source = workspace.source(kind, name, also_known)
+    if isinstance(source, Path):
+        module, home, version, attribute = _execute(source), source, None, None
+    else:
+        module, home = import_entry(source), origin_of(source).home
+        version, attribute = source.dist.version if source.dist else None, source.attr
+    path = Path(str(module.__file__))
+    found = {
+        id(value): (key, value)
+        for key, value in vars(module).items()
+        if isinstance(value, part_type) and attribute in (None, key)
+    }
+    if len(found) != 1:
+        problem = f"{attribute} is not a" if attribute else f"defines {len(found)} of"
+        raise InputError(f"{label(source)}: {problem} gridwright.{part_type.__name__}. Define exactly one.")
+    ((variable, part),) = found.values()
+    with blaming(Origin(home, str(path))):
+        tree = ast.parse(read_text(path))
+    loaded = Loaded(name, part, path, tree, Origin(home, f"{path}, line {defining_line(tree, variable)}"), version)
+    if loaded.built_in:
+        for unused in workspace.added(kind).get(name, ()):
+            logging.getLogger("gridwright").warning("%s is not used: %s is a built-in name.", label(unused), name)
+    elif missing := undefined_name(tree, vars(module)):
+        raise InputError(f"{path}, line {missing[1]}: NameError: name {missing[0]!r} is not defined")
+    return loaded
+
+
+def import_entry(entry: EntryPoint) -> ModuleType:
+    with blaming(origin_of(entry)):
+        return importlib.import_module(entry.module)
+
+
+def origin_of(entry: EntryPoint) -> Origin:
+    if not (spec := importlib.util.find_spec(entry.module.partition(".")[0])):
+        raise InputError(f"{label(entry)}: there is no module {entry.module}. Install the package again.")
+    return Origin(Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))), label(entry))
+
+
+@contextmanager
+def blaming(origin: Origin) -> Iterator[None]:
+    """For running a plug-in's code before anything is spent."""
+    try:
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(redacted(origin.blame(error))) from error
+
+
+def _execute(path: Path) -> ModuleType:
+    module = ModuleType(f"gridwright_workspace_{digest(str(path))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # pydantic and LangGraph resolve annotations through it
+    with blaming(Origin(path, str(path))):
+        exec(compile(read_text(path), str(path), "exec"), vars(module))
+    return module
