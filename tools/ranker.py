@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from langchain_core.tools import BaseTool, tool
+from langchain_core.tools import BaseTool
 from pydantic import Field
 
-from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown, tool
 
 SOLVED_EXACTLY = 6
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from langchain_core.tools import BaseTool, tool
+from langchain_core.tools import BaseTool
 
-from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown, tool
 
 SAMPLE_SIZE = 12
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any
 
-from langchain_core.tools import BaseTool, ToolException, tool
+from langchain_core.tools import BaseTool, ToolException
 from pydantic import Field
 
-from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown
+from gridwright import Board, Maneuver, RestoreState, ToolSet, note_shown, tool
 
 MAX_STEPS_A_CALL = 10
 

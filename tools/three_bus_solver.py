@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from langchain_core.tools import BaseTool, ToolException, tool
+from langchain_core.tools import BaseTool, ToolException
 
-from gridwright import Board, ThreeBusNetwork, ToolSet, report_three_bus
+from gridwright import Board, ThreeBusNetwork, ToolSet, report_three_bus, tool
 
 
 def make(board: Board[Any]) -> list[BaseTool]:

@@ -9,6 +9,8 @@ from langchain_core import tools
 
 def tool(function: Callable[..., Any]) -> tools.BaseTool:
     """Builds the schema once for each signature. That takes longer than all else in a short episode."""
+    if not inspect.isfunction(function):
+        raise TypeError("gridwright.tool takes a function and no options. For those, use langchain_core.tools.tool.")
     # Kept in the function's own module, so that it is forgotten when an edited file is loaded again.
     made: dict[object, tools.BaseTool] = function.__globals__.setdefault("__tools_made__", {})
     key = function.__code__, function.__name__, function.__doc__, str(inspect.signature(function))

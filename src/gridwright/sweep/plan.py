@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import EntryPoint
 from itertools import product
 from math import prod
-from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -35,6 +35,7 @@ from gridwright.workspace.prompts import Templates
 MAX_ARMS = 10_000
 MAX_EPISODES = 10_000_000
 _CASES_OPENED_AT_ONCE = 512
+_CASES_THAT_WARM_WORKERS = 16  # with one case, one worker would do its imports while the others idled
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,8 @@ class _Resolver:
         for graph in self.graphs.values():
             self.roles |= {name: self._role(name, graph) for name in graph.part.roles if name not in self.roles}
         self.tool_sets = ToolSets(campaign, workspace)
-        source = workspace.source("task", task.name)
-        self.task_origin = None if isinstance(source, Path) else origin_of(source)
+        source = workspace.source("task", task.name) if task.name in workspace.added("task") else None
+        self.task_origin = origin_of(source) if isinstance(source, EntryPoint) else None
         parts: list[Loaded[Any]] = [*self.graphs.values(), *self.roles.values()]
         origins = [self.task_origin, *(part.origin for part in parts)]
         packages = list(dict.fromkeys(origin.home for origin in origins if origin and origin.home.is_dir()))
@@ -153,9 +154,10 @@ class _Resolver:
         if not (uses_tools or self.task_origin):
             return
         with self._blaming_task():
+            tried = self.cases if self.task_origin else self.cases[:_CASES_THAT_WARM_WORKERS]
+            await open_cases(self.task, [case.id for case in tried], compute)
             attempt = await self.task.begin(self.cases[0].id, compute)
             if self.task_origin:
-                await open_cases(self.task, [case.id for case in self.cases], compute)
                 for templates in self.templates.values() if self.roles else ():
                     templates.stamp(())
                     templates.brief(self.cases[0].id, attempt.state)
