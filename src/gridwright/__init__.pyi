@@ -14,6 +14,8 @@ from .api.running import RunResult as RunResult
 from .api.running import dry_run as dry_run
 from .api.running import run as run
 from .api.scoring import score as score
+from .api.serving import serve_mcp as serve_mcp
+from .api.starting import init as init
 from .api.three_bus import generate_three_bus as generate_three_bus
 from .api.verifying import verify as verify
 from .episode.board import Board as Board
@@ -36,7 +38,15 @@ from .isolation.job import Job as Job
 from .opf.results import OpfResult as OpfResult
 from .opf.specification import Specification as Specification
 from .sweep.campaign import Campaign as Campaign
+from .tasks.protocol import Candidate as Candidate
+from .tasks.protocol import Case as Case
+from .tasks.protocol import Check as Check
+from .tasks.protocol import Task as Task
+from .tasks.protocol import Verdict as Verdict
+from .tasks.records import Finding as Finding
 from .tasks.restore.maneuvers import Maneuver as Maneuver
 from .tasks.restore.state import RestoreState as RestoreState
+from .tasks.task_analysis import Mode as Mode
+from .tasks.task_analysis import TaskAnalysis as TaskAnalysis
 from .tasks.three_bus.network import ThreeBusNetwork as ThreeBusNetwork
 from .tasks.three_bus.solver_report import report_three_bus as report_three_bus
