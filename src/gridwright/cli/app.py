@@ -28,6 +28,7 @@ app.add_typer(generate, name="generate")
 generate.command("restore")(generating.generate_restore)
 app.command()(optimising.opf)
 generate.command("three-bus")(three_bus.generate_three_bus)
+app.command()(workspace.init)
 app.command("list")(workspace.list_names)
 
 
