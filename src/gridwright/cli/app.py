@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gridwright.cli import generating, optimising, reading, running, scoring, three_bus, verifying, workspace
+from gridwright.cli import generating, optimising, reading, running, scoring, serving, three_bus, verifying, workspace
 from gridwright.cli.terminal import printable
 from gridwright.errors import InputError, StoppedEarlyError
 
@@ -29,6 +29,7 @@ generate.command("restore")(generating.generate_restore)
 app.command()(optimising.opf)
 generate.command("three-bus")(three_bus.generate_three_bus)
 app.command()(workspace.init)
+app.command()(serving.mcp)
 app.command("list")(workspace.list_names)
 
 
