@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import resolve_name
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -64,11 +65,13 @@ def _cpu_s() -> float:
 def _pause_for_imports() -> None:
     plain_import = builtins.__import__
 
-    def paused_import(name: str, *args: Any, **kwargs: Any) -> Any:
-        if _PAUSES.depth or name in sys.modules:
-            return plain_import(name, *args, **kwargs)
+    def paused_import(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        # SciPy makes relative imports inside its hottest functions, where reading the clock would be felt.
+        package = level and globals.get("__package__")
+        if _PAUSES.depth or (resolve_name("." * level + name, package) if package else name) in sys.modules:
+            return plain_import(name, globals, locals, fromlist, level)
         with off_the_clock():
-            module = plain_import(name, *args, **kwargs)
+            module = plain_import(name, globals, locals, fromlist, level)
             _pause_for_numba_if_loaded()
             return module
 

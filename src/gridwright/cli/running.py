@@ -9,6 +9,7 @@ import gridwright
 from gridwright.cli import run_views
 from gridwright.cli.terminal import RESUME, Json, dollars, print_json, print_table, progress_bar, say
 from gridwright.errors import StoppedEarlyError
+from gridwright.sweep.garbage import collecting_rarely
 
 if TYPE_CHECKING:
     from gridwright.api.running import DryRun
@@ -46,7 +47,7 @@ def run(
 
         (print_json if as_json else _print_queue)(running.dry_run(campaign, **chosen))
         return
-    with progress_bar("Episodes") as update:
+    with collecting_rarely(), progress_bar("Episodes") as update:  # the imports gain from it too
         result = gridwright.run(
             campaign,
             scheduler=scheduler,

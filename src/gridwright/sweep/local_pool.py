@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import os
 import signal
 import threading
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 import loky
 
 from gridwright.cpu_clock import call_timed
+from gridwright.sweep.garbage import THRESHOLDS
 
 T = TypeVar("T")
 
@@ -79,6 +81,7 @@ def _safe_path() -> Iterator[None]:
 
 
 def _start_worker(coordinator_pid: int) -> None:
+    gc.set_threshold(*THRESHOLDS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
     os.dup2(2, 1)  # what a solver prints must not reach the results on standard output
     if os.getppid() == coordinator_pid:  # on Windows a launcher may stand between
