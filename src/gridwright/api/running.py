@@ -16,9 +16,10 @@ from gridwright.errors import InputError
 from gridwright.files import to_json
 from gridwright.sweep.campaign import Campaign, find_campaign
 from gridwright.sweep.estimate import QueuedArm, estimate, total_usd
+from gridwright.sweep.garbage import collecting_rarely
 from gridwright.sweep.lock import sole_writer
 from gridwright.sweep.plan import Plan, make_plan
-from gridwright.sweep.queue import enqueue, spent_usd
+from gridwright.sweep.queue import enqueue, spend_of
 from gridwright.sweep.scheduler import Progress, run_plan
 from gridwright.sweep.store import FILE_NAME, Store
 from gridwright.sweep.workers import Workers, open_workers
@@ -68,9 +69,10 @@ def run(
             with closing(Tracing()) as traces, sole_writer(folder), Store(folder, write=True) as store:
                 enqueue(store, to_json(plan.campaign), [arm for arm, _ in plan.arms], plan.cases, plan.campaign.repeats)
                 stopped = await run_plan(plan, store, workers, traces, on_progress)
-                return RunResult(folder, summarise(store.episodes(latest_plan=True)), stopped)
+                return RunResult(folder, summarise(store.episodes(latest_plan=True, turns=False)), stopped)
 
-    return wait_for(work())
+    with collecting_rarely():
+        return wait_for(work())
 
 
 def dry_run(
@@ -87,7 +89,7 @@ def dry_run(
         plan, folder = await _resolve(campaign, out, overrides, workers, chat_models, offline=True)
         if (folder / FILE_NAME).is_file():
             with Store(folder) as store:
-                arms, spent = await estimate(plan, store.episodes(), workers), spent_usd(store)
+                arms, spent = await estimate(plan, store.episodes(turns=False), workers), spend_of(store).spent_usd
         else:
             arms, spent = await estimate(plan, (), workers), 0.0
         cases = [case.id for case in plan.cases]

@@ -1,6 +1,6 @@
 """A chat model with its settings resolved, and what its replies say of tokens."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,8 @@ class Model:
     concurrency: int | None = None
     account: tuple[str | None, ...] = field(default=(), repr=False)  # shared by models that share a key and a server
     secrets: Sequence[str] = field(default=(), repr=False)
+    key_cure: str = ""  # what to add if the key is refused
+    close: Callable[[], Awaitable[None]] | None = None  # its connections, which belong to the run's event loop
     call_options: Mapping[str, Any] = field(default_factory=dict)
     system_options: Mapping[str, Any] = field(default_factory=dict)  # for the system prompt's content block
 

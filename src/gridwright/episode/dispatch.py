@@ -113,13 +113,21 @@ class Dispatcher:
             else:
                 latency_s = max(self._clock.now_s() - started_s, 0.0)
                 gate.answered()
-                known = model.price and (reply.usage_metadata or model.is_free)
-                cost_usd = model.price(tokens_of(reply)) if model.price and known else None
-                wallet.pay(most_usd if cost_usd is None and most_usd else cost_usd)
-                self._on_spend()
-                return Answer(reply, latency_s, cost_usd, retries)
+                return Answer(reply, latency_s, self._pay(model, reply, most_usd), retries)
+            if failure.timed_out:  # the provider may finish the reply, and bill it
+                wallet.write_off(most_usd)
             self._heed(model, failure, sent_at_s)
         raise _CallFailed(failure)  # out here, so that the client's error, which may hold a key, is not chained
+
+    def _pay(self, model: Model, reply: AIMessage, most_usd: float) -> float | None:
+        cost_usd = None
+        if model.price and (reply.usage_metadata or model.is_free):
+            self._wallet.pay(cost_usd := model.price(tokens_of(reply)))
+        else:
+            self._wallet.write_off(most_usd)
+            self._wallet.unpriced_calls += 1
+        self._on_spend()
+        return cost_usd
 
     def _heed(self, model: Model, failure: Failure, sent_at_s: float) -> None:
         gate = self._gate(model)
@@ -144,7 +152,8 @@ class Dispatcher:
         if kind == "rejected" and not is_opening:
             return EpisodeEnded("HARNESS_ERROR", f"{model.provider} rejected a request: {told}")
         if kind in _STOPS_PROVIDER:
-            self._gate(model).close(f"{model.provider} {_STOPS_PROVIDER[kind]}: {told}")
+            cure = f" {model.key_cure}" if kind == "credential" else ""
+            self._gate(model).close(f"{model.provider} {_STOPS_PROVIDER[kind]}: {told}{cure}".rstrip())
         elif kind not in TRANSIENT:
             self._stopped_models.setdefault(model, f"{model.name} cannot be used as it is set up: {told}")
         elif answered_others:

@@ -33,14 +33,13 @@ _BY_BODY: dict[Kind, str] = {
     "credential": r"API_KEY_INVALID|AccessDenied|UnrecognizedClient|ExpiredToken|InvalidSignature"
     r"|NoCredentialsError|PartialCredentialsError|TokenRetrievalError|SSOTokenLoadError",
     "throttled": r"ThrottlingException|overloaded_error|rate_limit_e",
-    "outage": r"ServiceUnavailableException|InternalServerException|ModelNotReady|ModelTimeoutException|server_error"
-    r"(?!.*Failed to parse)",
     "garbled": r"Failed to parse (tool call|input at pos)|error parsing tool call"
     r"|does not match the expected \S+ format|produced invalid sequence",
+    "outage": r"ServiceUnavailableException|InternalServerException|ModelNotReady|ModelTimeoutException|server_error",
     "misconfigured": r"max_(completion_)?tokens\W+is too large",
     "overflow": r"context_length_exceeded|(prompt|input) is too long|too many input tokens|maximum number of tokens"
     r"|exceeds the available context size|maximum context length|exceed_context_size|exceeds? the context window"
-    r"|longer than the maximum model length",
+    r"|longer than the maximum model length|Input tokens exceed the configured limit|ContextWindowExceededError",
     "refusal": r"invalid_prompt|content_policy_violation|content_filter",
 }
 _BY_STATUS: dict[int, Kind] = {
@@ -57,13 +56,15 @@ _CONNECTION_ERRORS = {
     *("ConnectionError", "TimeoutError", "ProtocolError", "ModelConnectionError", "ModelTimeoutError"),
     "IncompleteStreamError",
 }
+_READ_TIMEOUTS = {"ReadTimeout", "ReadTimeoutError"}
 
 
 @dataclass(frozen=True)
 class Failure:
     kind: Kind
     text: str  # not yet redacted
-    retry_after_s: float = 0.0
+    retry_after_s: float
+    timed_out: bool  # after the request was sent
 
 
 def classify(error: BaseException) -> Failure:
@@ -73,13 +74,13 @@ def classify(error: BaseException) -> Failure:
     body = next(filter(None, (getattr(each, "body", None) for each in chain)), "")
     text += "" if str(body) in text else f" {body}"
     status, headers = next(filter(None, map(_http_reply, chain)), (None, {}))
-    return Failure(_kind(chain, text, status), text, _retry_after_s(headers, text))
+    return Failure(_kind(chain, text, status), text, _retry_after_s(headers, text), _is_any(chain, _READ_TIMEOUTS))
 
 
 def _kind(chain: list[BaseException], text: str, status: int | None) -> Kind:
     for kind, pattern in _BY_BODY.items():
         # A rate limit on tokens can be worded like an overflow, and must never be scored as one.
-        if re.search(pattern, text, re.IGNORECASE | re.DOTALL) and not (kind == "overflow" and status == 429):
+        if re.search(pattern, text, re.IGNORECASE) and not (kind == "overflow" and status == 429):
             return kind
     if status in _BY_STATUS:
         return _BY_STATUS[status]
@@ -87,9 +88,13 @@ def _kind(chain: list[BaseException], text: str, status: int | None) -> Kind:
         return "overflow"
     if status and status >= 400:
         return "outage" if status >= 500 else "rejected"
-    if any(base.__name__ in _CONNECTION_ERRORS for each in chain for base in type(each).__mro__):
+    if _is_any(chain, _CONNECTION_ERRORS):
         return "unreachable"
     return "outage" if isinstance(chain[0], json.JSONDecodeError) else "misconfigured"
+
+
+def _is_any(chain: list[BaseException], class_names: set[str]) -> bool:
+    return any(base.__name__ in class_names for each in chain for base in type(each).__mro__)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

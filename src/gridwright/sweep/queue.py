@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gridwright.episode.budget import RunSuspended
-from gridwright.episode.journal import decode
 from gridwright.episode.records import Arm
+from gridwright.episode.wallet import Spend
 from gridwright.files import digest, to_json
 from gridwright.sweep.store import Store
 from gridwright.tasks.protocol import Case
@@ -56,12 +56,13 @@ def pending_cells(store: Store) -> list[Cell]:
     return [Cell(*row) for row in store.db.execute(query)]
 
 
-def spent_usd(store: Store) -> float:
-    """What the run has paid so far, in every arm that it ever had. Only a scored episode has lost its journal."""
-    query = "SELECT total(json_extract(outcome, '$.cost_usd')) FROM outcomes JOIN cells ON cell = id WHERE scored"
-    (scored_usd,) = store.db.execute(query).fetchone()
-    entries = store.db.execute("SELECT entry FROM journal")
-    return float(scored_usd + sum(decode(entry).get("cost_usd") or 0.0 for (entry,) in entries))
+def spend_of(store: Store) -> Spend:
+    return Spend(*store.db.execute("SELECT spent_usd, at_risk_usd FROM spend").fetchone())
+
+
+def keep_spend(store: Store, spend: Spend) -> None:
+    with suspending_on_failure(store), store.db as db:
+        db.execute("UPDATE spend SET spent_usd = ?, at_risk_usd = ?", spend)
 
 
 @contextmanager

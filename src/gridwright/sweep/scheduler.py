@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from gridwright.episode.budget import EpisodeSuspended, RunSuspended
 from gridwright.episode.dispatch import Dispatcher
@@ -11,7 +13,7 @@ from gridwright.episode.runner import Services, run_episode
 from gridwright.episode.tracing import Tracing
 from gridwright.episode.wallet import Wallet
 from gridwright.sweep.plan import Plan, open_cases
-from gridwright.sweep.queue import Cell, CellJournal, pending_cells, spent_usd, suspending_on_failure
+from gridwright.sweep.queue import Cell, CellJournal, keep_spend, pending_cells, spend_of, suspending_on_failure
 from gridwright.sweep.store import Store
 from gridwright.sweep.workers import Workers
 
@@ -33,7 +35,7 @@ async def run_plan(
     campaign, pending = plan.campaign, pending_cells(store)
     planned = len(plan.arms) * len(plan.cases) * campaign.repeats
     finished = planned - len(pending)
-    wallet = Wallet(campaign.max_cost_usd, spent_usd(store))
+    wallet = Wallet(campaign.max_cost_usd, spend_of(store), partial(keep_spend, store))
 
     def report() -> None:
         on_progress(Progress(planned, finished, wallet.spent_usd, wallet.unpriced_calls))
@@ -69,7 +71,9 @@ async def run_plan(
     concurrency = _concurrency(plan, workers)
     # Bedrock's client and plain tool functions each hold a thread, and a wait for one would pass for latency.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(4 * concurrency))
-    async with asyncio.TaskGroup() as group:
+    async with AsyncExitStack() as connections, asyncio.TaskGroup() as group:
+        for close in filter(None, (model.close for model in plan.models)):
+            connections.push_async_callback(close)
         for _ in range(min(concurrency, len(pending))):
             group.create_task(work())
     return "\n".join(list(reasons)[:5]) or None

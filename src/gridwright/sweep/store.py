@@ -37,6 +37,8 @@ CREATE TABLE pictures (cell TEXT PRIMARY KEY, hashes TEXT NOT NULL);  -- the dia
 CREATE TABLE traces (cell TEXT PRIMARY KEY, spans TEXT NOT NULL);
 CREATE TABLE texts (hash TEXT PRIMARY KEY, body TEXT NOT NULL);  -- each message once, however often it was sent
 CREATE TABLE journal (cell TEXT NOT NULL, key TEXT NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (cell, key));
+CREATE TABLE spend (spent_usd REAL NOT NULL, at_risk_usd REAL NOT NULL);  -- one row, for every arm that it ever had
+INSERT INTO spend VALUES (0, 0);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """

@@ -3,21 +3,33 @@
 from typing import Any
 
 from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
+from pydantic_core import to_json
 
 # ChatOpenAI drops these, and a server that sent one may refuse the next turn without it.
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _KEPT = "server_fields"
+_BROKEN_OFF = ("error", "abort")  # by a gateway or by vLLM, and so not the model's failure
 
 
 class ChatCompletions(ChatOpenAI):
     use_responses_api: bool | None = False
 
-    def _create_chat_result(self, response: Any, generation_info: dict[str, Any] | None = None) -> ChatResult:
-        body = response.model_dump(warnings=False) if hasattr(response, "model_dump") else response
-        result = super()._create_chat_result(body, generation_info)
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        """Plain JSON each way. The SDK's typed call would walk the whole conversation, and the reply twice."""
+        request = self._get_request_payload(messages, stop=stop, **kwargs)
+        request |= request.pop("extra_body", {})
+        body = await self.root_async_client.post("/chat/completions", content=to_json(request), cast_to=object)
+        if not isinstance(body, dict) or not (body.get("choices") or body.get("error")):
+            raise ConnectionError(f"the reply is not a chat completion: {body!r}")  # a proxy's page, say
+        result = self._create_chat_result(body)
         for generation, choice in zip(result.generations, body["choices"], strict=True):
+            if choice.get("finish_reason") in _BROKEN_OFF:
+                raise ConnectionError(f"the server broke off the reply: {choice['finish_reason']}")
             sent, extras = choice["message"], generation.message.additional_kwargs
             calls = {call["id"]: kept for call in sent.get("tool_calls") or () if (kept := _reasoning_in(call))}
             if (fields := _reasoning_in(sent)) or calls:
@@ -35,9 +47,7 @@ class ChatCompletions(ChatOpenAI):
                     call.update(kept["calls"].get(call["id"], {}))
         if "max_completion_tokens" in payload and not self.profile:  # only OpenAI's own models need the newer name
             payload["max_tokens"] = payload.pop("max_completion_tokens")
-        # These are JSON already. The SDK would walk them against its types, at a fifth of a call's CPU time.
-        ready = {key: payload.pop(key) for key in ("messages", "tools") if key in payload}
-        return payload | {"messages": [], "extra_body": {**(payload.get("extra_body") or {}), **ready}}
+        return payload
 
 
 def _reasoning_in(part: dict[str, Any]) -> dict[str, Any]:

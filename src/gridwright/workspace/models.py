@@ -15,6 +15,8 @@ from gridwright.workspace.model_spec import BUILT_IN_PROVIDER, ModelSpec
 from gridwright.workspace.prices import pricing
 from gridwright.workspace.providers import PROVIDERS, Connection, Provider
 
+_NO_KEY_SENT = "A base_url is sent no key unless api_key_env names the variable that holds one."
+
 
 def load_model(spec: ModelSpec, supplied: Mapping[str, BaseChatModel], *, offline: bool = False) -> Model:
     """`supplied` holds chat models made by a Python caller, by name. An `offline` model needs no key."""
@@ -46,5 +48,6 @@ def load_model(spec: ModelSpec, supplied: Mapping[str, BaseChatModel], *, offlin
         concurrency=spec.concurrency,
         account=(spec.base_url, spec.api_key_env),
         secrets=secrets,
+        key_cure=_NO_KEY_SENT if spec.base_url and not spec.api_key_env else "",
         **vars(connection),
     )

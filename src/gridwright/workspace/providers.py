@@ -1,7 +1,7 @@
 """Each provider's LangChain client, with its own retries off and a campaign's settings in its own words."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,9 +30,11 @@ class Connection:
     max_tokens: int | None
     call_options: Mapping[str, Any] = field(default_factory=dict)
     system_options: Mapping[str, Any] = field(default_factory=dict)
+    close: Callable[[], Awaitable[None]] | None = None
 
 
 def _anthropic(name: str, spec: ModelSpec, access: Access) -> Connection:
+    from anthropic import DefaultAsyncHttpxClient
     from langchain_anthropic import ChatAnthropic
 
     settings: dict[str, Any] = {"model": name, "max_retries": 0, "timeout": spec.timeout_s}
@@ -42,7 +44,9 @@ def _anthropic(name: str, spec: ModelSpec, access: Access) -> Connection:
     settings |= _claude_thinking(spec, profile, limit) | _temperature(spec, profile)
     # The request's mark caches the conversation so far; the system prompt's outlives the conversation.
     options = _CACHED | _given(extra_body=spec.extra_body)
-    return Connection(ChatAnthropic(**settings, max_tokens=limit), limit, options, _CACHED)
+    http = DefaultAsyncHttpxClient()
+    chat = ChatAnthropic(**settings, max_tokens=limit, http_async_client=http)
+    return Connection(chat, limit, options, _CACHED, http.aclose)
 
 
 def _openai(name: str, spec: ModelSpec, access: Access) -> Connection:
@@ -59,12 +63,13 @@ def _openai(name: str, spec: ModelSpec, access: Access) -> Connection:
     limit = spec.max_tokens if access.url and not profile else _output_limit(spec, profile)
     settings |= _given(max_tokens=limit) | _temperature(spec, profile)
     if access.url:
-        return Connection(ChatCompletions(**settings, **_given(reasoning_effort=spec.reasoning)), limit)
-    if spec.reasoning or profile.get("reasoning_output", True):
+        settings |= _given(reasoning_effort=spec.reasoning)
+    elif spec.reasoning or profile.get("reasoning_output", True):
         # With nothing stored at OpenAI, reasoning comes back encrypted, to be sent again with the next turn.
         settings |= {"use_responses_api": True, "store": False, "include": ["reasoning.encrypted_content"]}
         settings |= _given(reasoning=spec.reasoning and {"effort": spec.reasoning})
-    return Connection(ChatOpenAI(**settings), limit)
+    chat = (ChatCompletions if access.url else ChatOpenAI)(**settings)
+    return Connection(chat, limit, close=chat.root_async_client.close)
 
 
 def _bedrock(name: str, spec: ModelSpec, access: Access) -> Connection:
@@ -76,6 +81,7 @@ def _bedrock(name: str, spec: ModelSpec, access: Access) -> Connection:
     settings: dict[str, Any] = {"model": name, "config": config, **_given(base_url=access.url)}
     if access.key == UNUSED_KEY:  # so that botocore does not go looking for credentials
         settings |= {"aws_access_key_id": access.key, "aws_secret_access_key": access.key, "region_name": "us-east-1"}
+        settings |= {"aws_session_token": None, "api_key": None}  # which would otherwise come from the environment
     else:
         settings |= _given(api_key=access.key)
     plain = ChatBedrockConverse(**settings)
@@ -139,10 +145,10 @@ class Provider:
             return Access(url, UNUSED_KEY)
         if spec.api_key_env:
             variables: tuple[str, ...] = (spec.api_key_env,)
+        elif spec.base_url:  # the provider's key must not go to another host unasked
+            return Access(url, UNUSED_KEY)
         elif not self.key_variables:
             return Access(url, None)
-        elif spec.base_url:  # a file must not be able to send the provider's key to another host unasked
-            return Access(url, UNUSED_KEY)
         else:
             variables = self.key_variables
         if not (key := _first_set(variables)) and (spec.api_key_env or not url):
