@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from support.loopback import Response, serving
 from support.scripted import calls, play, propose, shipped
 
 (SOLVES,) = shipped("DIRECT")[1]
@@ -47,3 +49,30 @@ def test_an_episode_is_one_trace_in_the_genai_conventions_with_its_messages_whol
         "gen_ai.evaluation.result",
         pytest.approx(1),
     )
+
+
+@pytest.mark.parametrize("with_content", [False, True])
+def test_spans_also_go_to_the_otlp_endpoint_that_the_variables_name(tmp_path, monkeypatch, with_content):
+    received = []
+    with serving(lambda request: received.append(request) or Response(200, b"")) as url:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=grid")
+        monkeypatch.setenv("OTEL_SERVICE_NAME", "night-shift")
+        monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", str(with_content))
+        episode, _ = play(tmp_path, "single_agent", [propose(SOLVES)])
+    assert {(request.path, request.headers["x-team"]) for request in received} == {("/v1/traces", "grid")}
+    batches = [each for it in received for each in ExportTraceServiceRequest.FromString(it.content).resource_spans]
+    spans = {span.span_id.hex(): span for batch in batches for scope in batch.scope_spans for span in scope.spans}
+    assert {name: span.name for name, span in spans.items()} == {s["span_id"]: s["name"] for s in episode["spans"]}
+    assert "night-shift" in str(batches[0].resource)
+    keys = {attribute.key for span in spans.values() for attribute in span.attributes}
+    assert ("gen_ai.usage.input_tokens" in keys, "gen_ai.input.messages" in keys) == (True, with_content)
+
+
+def test_disabling_the_sdk_stops_the_export_and_not_the_stored_trace(tmp_path, monkeypatch):
+    received = []
+    with serving(lambda request: received.append(request) or Response(200, b"")) as url:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+        episode, _ = play(tmp_path, "single_agent", [propose(SOLVES)])
+    assert (len(episode["spans"]), received) == (4, [])

@@ -1,0 +1,84 @@
+"""The three topologies on a real model and a real server. What is checked is the traces, not success."""
+
+import json
+
+import pandapower
+import pytest
+
+import gridwright
+from gridwright.grid.state import GridState, Network
+from gridwright.tasks.restore.corpus import Corpus, Scenario
+from gridwright.tasks.restore.corpus_files import write_corpus
+from support.llama import llama_server
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+MOVE = '{"type": "SHUNT_STEP", "device_id": 0, "new_value": 1}'
+PROPOSE = f'Call {{{{ answer_tool }}}} with {{"proposal": {MOVE}}}'
+PROMPTS = {
+    "chatbot": f"Repeat this JSON: [{MOVE}]",
+    "solo": PROPOSE,
+    "analyst": PROPOSE,
+    "executor": PROPOSE,
+    "orchestrator": 'Call decide with {"decision": "COMMIT"}',
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with llama_server(context_tokens=2048) as url:
+        yield url
+
+
+@pytest.fixture
+def campaign(workspace, tmp_path):
+    """Two buses, whose load is past the nose until the capacitor is switched on."""
+    net = pandapower.create_empty_network()
+    source, sink = pandapower.create_buses(net, 2, vn_kv=100)
+    pandapower.create_ext_grid(net, source)
+    pandapower.create_line_from_parameters(net, source, sink, 1, 1, 50, 0, 9)
+    pandapower.create_load(net, sink, p_mw=80, q_mvar=30)
+    pandapower.create_shunt(net, sink, q_mvar=-50, step=0)
+    scenario = Scenario("T1", GridState(Network.from_text(pandapower.to_json(net), "two buses")))
+    write_corpus(Corpus("two-bus", "two-bus", tmp_path / "grid", "stable", {"T1": scenario}), {}, [{}])
+    for role, text in PROMPTS.items():
+        workspace(f"prompts/restore/short/{role}.j2", f"{{% block user %}}{text}{{% endblock %}}")
+    # The cap on tokens ends an episode that goes astray after a few calls.
+    settings = {"prompts": ["short"], "tools": ["sampled_ranker"], "limits": {"tokens": 1800}, "concurrency": 1}
+    return gridwright.Campaign(data="grid", graphs=["chatbot", "single_agent", "analyst_executor"], **settings)
+
+
+def entry(provider, server):
+    url = f"{server}/v1" if provider == "openai" else server
+    return {"name": f"{provider}:local", "base_url": url, "temperature": 0, "max_tokens": 80}
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_every_topology_leaves_a_well_formed_trace(server, campaign, provider):
+    result = gridwright.run(campaign, out="run", models=[entry(provider, server)])
+    assert [arm.scored for arm in result.arms] == [1, 1, 1], result
+    episodes = list(gridwright.export("run", traces=True))
+    for episode in episodes:
+        root, *spans = episode["spans"]
+        names = {span["span_id"]: span["name"] for span in episode["spans"]}
+        assert (root["name"], root["parent_id"]) == (f"invoke_workflow {episode['graph']}", None)
+        assert all(span["parent_id"] in names and span["trace_id"] == root["trace_id"] for span in spans)
+        chats = [span for span in spans if span["name"] == "chat local"]
+        assert len(chats) == episode["n_model_calls"] > 0
+        for chat in chats:
+            facts = chat["attributes"]
+            assert names[chat["parent_id"]].startswith("invoke_agent")
+            assert facts["gen_ai.usage.input_tokens"] > 0 < facts["gen_ai.usage.output_tokens"] <= 80
+            assert json.loads(facts["gen_ai.output.messages"])[0]["parts"]
+            parts = [part for message in json.loads(facts["gen_ai.input.messages"]) for part in message["parts"]]
+            asked, answered = ([p["id"] for p in parts if p["type"] == t] for t in ("tool_call", "tool_call_response"))
+            assert asked == answered
+    assert any("tool_call" in str(span["attributes"].get("gen_ai.output.messages")) for span in episodes[1]["spans"])
+    assert gridwright.verify("run").ok
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_the_servers_own_overflow_is_the_models_outcome(server, campaign, workspace, provider):
+    workspace("prompts/restore/short/chatbot.j2", "{% block user %}" + "a bus " * 2000 + "{% endblock %}")
+    gridwright.run(campaign, out="run", graphs=["chatbot"], models=[entry(provider, server)])
+    (episode,) = gridwright.export("run")
+    assert (episode["status"], "overflowed" in episode["ending"]) == ("LLM_FAILURE", True)
