@@ -1,0 +1,83 @@
+"""Gives test values to an answer's directional patches, by component, element and parameter."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from gridwright.errors import InputError
+from gridwright.opf.cases.lookup import Component, buses_of
+from gridwright.opf.cases.reading import load_case
+from gridwright.opf.cases.tables import Case
+from gridwright.opf.notes import Notes
+from gridwright.opf.patches import Patch, Target, apply_patches, parameter_values
+from gridwright.opf.specification import Specification
+
+
+class Cell(NamedTuple):
+    """One number in a case's tables."""
+
+    target: Target
+    row: int
+
+    def set_to(self, value: float) -> Patch:
+        component, _, parameter = self.target
+        return Patch(component=component, row=self.row + 1, target_parameter=parameter, operation="Set", value=value)
+
+
+def base_case(name: str, cases: Path | None) -> Case:
+    """By name only: an agent that could give a path could have any file read."""
+    if not (found := re.fullmatch(r"(\w{1,100})(\.m|\.mat)?", name.strip())):
+        raise InputError(f"base_system: {name[:100]!r} is not a case's name. Give one such as case30.")
+    return load_case(found[1], cases)
+
+
+def patched(case: Case, patches: Iterable[Patch]) -> Case:
+    """A patch on an absent element is skipped, as the benchmark's own references skip it."""
+    return apply_patches(case, list(patches), Notes(lenient=True))
+
+
+def cells_at(case: Case, component: Component, parameter: str, rows: Iterable[int]) -> list[Cell]:
+    buses = buses_of(case, component)
+    return [Cell(Target(component, tuple(sorted(buses[row].tolist())), parameter), int(row)) for row in rows]
+
+
+def held_values(patch: Patch, case: Case) -> dict[Cell, float]:
+    """The cells that a patch reaches, with what the case holds in them."""
+    rows = patch.rows(case)
+    values = parameter_values(case, patch.component, patch.target_parameter, rows)
+    return dict(zip(cells_at(case, patch.component, patch.target_parameter, rows), values.tolist(), strict=True))
+
+
+def directions(specification: Specification, case: Case) -> dict[Cell, str]:
+    """Setting a number to 0, or scaling it by 0, is another way to say Set zero."""
+    return {
+        cell: patch.direction or "Set zero"
+        for patch in specification.parameter_modifications
+        if patch.direction or patch.value == 0
+        for cell in held_values(patch, case)
+    }
+
+
+def given_values(instance: Specification, case: Case) -> dict[Cell, float]:
+    """The value that a bound reference gives to each cell of its directional patches."""
+    return {
+        cell: patch.value or 0.0
+        for patch in instance.parameter_modifications
+        if patch.direction and patch not in instance.unbound
+        for cell in held_values(patch, case)
+    }
+
+
+def bound(answer: Specification, case: Case, values: Mapping[Cell, float]) -> Specification:
+    """A cell with no test value gets the patch's own value, or else keeps the case's."""
+    patches = []
+    for patch in answer.parameter_modifications:
+        if patch.direction not in ("Increase", "Decrease"):
+            patches.append(patch)
+        elif not (held := held_values(patch, case)):
+            patches.append(patch.model_copy(update={"value": 0.0}))  # so that the solve reports the absent element
+        else:
+            chosen = {cell: values.get(cell, patch.value) for cell in held}
+            patches += [cell.set_to(value) for cell, value in chosen.items() if value is not None]
+    return answer.model_copy(update={"parameter_modifications": tuple(patches)})

@@ -1,0 +1,67 @@
+"""The verdict on a specification."""
+
+from pathlib import Path
+
+from gridwright.errors import InputError
+from gridwright.opf.results import OpfResult
+from gridwright.opf.specification import Specification
+from gridwright.tasks.opf.binding import base_case, bound, directions, patched
+from gridwright.tasks.opf.judgement import Difference, Judgement
+from gridwright.tasks.opf.reference import Reference, Trial, reference_of, solve_within
+from gridwright.tasks.opf.structure_differences import extensions, structure_differences
+from gridwright.tasks.opf.table_differences import Model, table_differences
+
+
+def judge_specification(sample_line: str, answer_json: str, cases: Path | None) -> Judgement:
+    reference, answer = reference_of(sample_line, cases), Specification.model_validate_json(answer_json)
+    wanted, settings = reference.sample.specification, answer.solving_requirements
+    wrong_settings = list(reference.settings_differences(settings.opf_violation, settings.solver))
+    mistakes, results = list[Difference](), list[OpfResult]()
+    try:
+        case = base_case(answer.base_system, cases)
+        mistakes += _model_differences(reference, answer, cases)
+        for trial in reference.trials:
+            limit_s = wanted.solving_requirements.time_limit_s
+            results.append(solve_within(bound(answer, case, trial.values), case, limit_s))
+    except InputError as error:
+        mistakes.append(Difference("does_not_fit", str(error)))
+    runs = len(results) == len(reference.trials)
+    if not mistakes:
+        as_asked = settings.model_dump() == wanted.solving_requirements.model_dump()
+        for trial, result in zip(reference.trials, results, strict=True):
+            mistakes += _shortfall(trial, result, as_asked=as_asked)
+    structure = answer.structural_modification
+    return Judgement(
+        strict=not mistakes,
+        published=bool(results) and reference.trials[0].passes(results[0].objective),
+        runs=runs,
+        converged=runs and all(result.solved for result in results),
+        objectives=[result.objective for result in results],
+        structure_attempted=bool(extensions(structure))
+        or (not extensions(wanted.structural_modification) and structure.problem.name != "ACOPF"),
+        settings_right=not wrong_settings,
+        differences=[*mistakes, *wrong_settings],
+    )
+
+
+def _model_differences(reference: Reference, answer: Specification, cases: Path | None) -> list[Difference]:
+    trial, case = reference.trials[0], base_case(answer.base_system, cases)
+    if table_differences(trial.base, Model(trial.base), Model(case)):
+        return [Difference("wrong_system", f"the base system should be {trial.base.name}, and is {case.name}")]
+    absent = [patch.target for patch in answer.parameter_modifications if not len(patch.rows(case))]
+    wanted = Model(trial.case)
+    got = Model(patched(case, bound(answer, case, trial.values).parameter_modifications), absent=absent)
+    if reference.sample.is_directional:
+        wanted = wanted._replace(directions=directions(trial.instance, case))
+        got = got._replace(directions=directions(answer, case))
+    structures = trial.instance.structural_modification, answer.structural_modification
+    return table_differences(case, wanted, got) + structure_differences(*structures, trial.case)
+
+
+def _shortfall(trial: Trial, result: OpfResult, *, as_asked: bool) -> list[Difference]:
+    """Why the right model misses its label. A failure of our solvers is not the agent's, so it is raised."""
+    if result.status == "solver_failure" and as_asked:
+        raise RuntimeError(f"The solvers failed on the reference model: {result.message}")
+    if not result.solved:
+        return [Difference("not_converged", f"{trial.name}, the solve ended as {result.status}")]
+    return [] if trial.passes(result.objective) else [Difference("wrong_objective", trial.missed_by(result.objective))]

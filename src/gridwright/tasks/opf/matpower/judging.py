@@ -1,0 +1,151 @@
+"""The verdict on MATPOWER code."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from gridwright.errors import InputError
+from gridwright.opf.patches import Patch
+from gridwright.opf.specification import Specification
+from gridwright.tasks.opf.judgement import Difference, Judgement
+from gridwright.tasks.opf.matpower import misreadings
+from gridwright.tasks.opf.matpower.placeholders import arguments_for, placeholders_of
+from gridwright.tasks.opf.matpower.probes import objective_of, probes_of
+from gridwright.tasks.opf.matpower.running import CodeRun, run_matpower
+from gridwright.tasks.opf.matpower.solved_case import case_differences
+from gridwright.tasks.opf.matpower.source import without_comments
+from gridwright.tasks.opf.reference import Reference, Trial, reference_of
+from gridwright.tasks.opf.samples import matches
+from gridwright.tasks.opf.structure_differences import extensions
+
+_EXTENDS = re.compile(
+    r"add_(var|\w+_cost|\w+_constraint|userfcn)|\.(var|lin|qdc|nl[cei])\.add|toggle_\w+|\.(A|N|user_constraints)\s*="
+    r"|\.(gen|gencost)\s*=\s*\[|\.gencost\s*\([^)]*\+|make(LODF|PTDF)"
+    r"|qps_\w+|nlps_master|quadprog|linprog|\b(mips|most)\s*\("
+)
+_LEAVES_AC = re.compile(r"dcopf|['\"]DC['\"]", re.IGNORECASE)
+_NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(?:e-?\d+)?", re.IGNORECASE)
+
+
+def judge_code(sample_line: str, code: str, cases: Path | None) -> Judgement:
+    return _Examination(reference_of(sample_line, cases), code, cases).judgement()
+
+
+class _Examination:
+    def __init__(self, reference: Reference, code: str, cases: Path | None) -> None:
+        self.reference, self.code, self.cases = reference, code, cases
+        self.statements = without_comments(code)
+        self.extensions = extensions(reference.sample.specification.structural_modification)
+        self.placeholders: dict[str, Patch] = {}
+        self.runs: list[CodeRun] = []  # of the labelled trials
+        self.untested: tuple[str, ...] = ()
+
+    def judgement(self) -> Judgement:
+        sample = self.reference.sample
+        try:
+            if sample.is_directional:
+                self.placeholders = placeholders_of(self.code, sample.specification.parameter_modifications)
+                arguments_for(self.placeholders, self.reference.trials[0].base, {})
+        except InputError as error:
+            mistakes = [Difference("code_does_not_run", str(error))]
+        else:
+            mistakes = self._mistakes()
+        first = self.runs[0] if self.runs else CodeRun("not run")
+        invented = any(each.mode == "invented_objective" for each in mistakes)
+        wrong_settings = list(self.reference.settings_differences(*self._settings(first)))
+        return Judgement(
+            strict=not mistakes,
+            published=self.reference.trials[0].passes(first.objective) and not invented,
+            runs=not first.error,
+            converged=first.converged and all(run.converged for run in self.runs),
+            objectives=[run.objective for run in self.runs],
+            structure_attempted=self._attempts_structure(),
+            settings_right=not wrong_settings,
+            differences=[*mistakes, *wrong_settings],
+            untested=list(self.untested),
+        )
+
+    def _mistakes(self) -> list[Difference]:
+        """Those of the first trial that it fails."""
+        mistakes = list[Difference]()
+        for trial in self.reference.trials:
+            self.runs.append(run := self._run(trial))
+            if mistakes := list(self._mistakes_in(trial, run)):
+                break
+        if not self.reference.trials[0].passes(self.runs[0].objective):
+            return mistakes
+        probes = probes_of(self.reference)
+        self.untested = probes.untested
+        for trial in probes.trials:
+            run = self._run(trial, stand_in=True)
+            if run.objective and any(math.isclose(run.objective, each.objective or 0) for each in self.runs):
+                evidence = f"{trial.missed_by(run.objective)}, as it was before the case changed"
+                return [Difference("invented_objective", evidence), *mistakes]
+            if mistakes := mistakes or list(self._mistakes_in(trial, run)):
+                return mistakes
+        idle = [entry.name for entry in self.extensions if entry.name in probes.untested]
+        if idle and not self._attempts_structure():
+            return [*mistakes, Difference("missing_structure", f"{idle[0]} is left out")]
+        return mistakes
+
+    def _run(self, trial: Trial, *, stand_in: bool = False, unmoved: bool = False) -> CodeRun:
+        arguments = arguments_for(self.placeholders, trial.base, {} if unmoved else trial.values)
+        return run_matpower(self.code, arguments or None, self.cases, trial.base if stand_in else None)
+
+    def _mistakes_in(self, trial: Trial, run: CodeRun) -> Iterator[Difference]:
+        if run.error:
+            yield from self._why_it_stops(trial, run.error)
+            return
+        if run.case is None:
+            mistakes = [Difference("wrong_system", "it gave no valid case to MATPOWER's OPF, and results holds none")]
+        else:
+            mistakes = case_differences(trial, run.case, self.placeholders)
+        network = trial.instance.structural_modification.problem.physics.upper()
+        if run.options and run.options.model != network and (network, run.options.model) != ("NONE", "DC"):
+            wanted = trial.instance.structural_modification.problem.name
+            mistakes.append(Difference("wrong_structure", f"the model is {run.options.model}, which {wanted} is not"))
+        yield from mistakes
+        if not run.converged:
+            yield Difference("not_converged", f"{trial.name}, results.success is false")
+        elif not mistakes and not trial.passes(run.objective):
+            yield self._why_it_misses(trial, run.objective)
+
+    def _why_it_stops(self, trial: Trial, error: str) -> Iterator[Difference]:
+        if self.placeholders:
+            # Its arguments show what it meant to change.
+            meant = case_differences(trial, trial.case, self.placeholders)
+            yield from (each for each in meant if each.mode != "wrong_direction")
+            if trial in self.reference.trials and not self._run(trial, unmoved=True).error:
+                yield Difference("wrong_direction", f"it takes the case's own values, and refuses the test's: {error}")
+        yield Difference("code_does_not_run", f"{trial.name}: {error}")
+
+    def _why_it_misses(self, trial: Trial, objective: float | None) -> Difference:
+        """The tables are right, so the structure is not. A wrong model with the same optimum says how."""
+
+        def explains(model: Specification) -> bool:
+            optimum = objective_of(model, trial.base)
+            return optimum is not None and matches(objective, optimum)
+
+        evidence = trial.missed_by(objective)
+        for name, model in misreadings.omissions(trial.complete):
+            if explains(model):
+                return Difference("missing_structure", f"{name} has no effect: {evidence}")
+        for slip, model in misreadings.unit_slips(trial.complete, trial.base.base_mva):
+            if explains(model):
+                return Difference("wrong_unit", f"{slip}: {evidence}")
+        if not self.extensions:
+            return Difference("wrong_objective", evidence)
+        return Difference("wrong_structure" if self._attempts_structure() else "missing_structure", evidence)
+
+    def _attempts_structure(self) -> bool:
+        return bool(_EXTENDS.search(self.statements) or (not self.extensions and _LEAVES_AC.search(self.statements)))
+
+    def _settings(self, run: CodeRun) -> tuple[float | None, str | None]:
+        """The tolerance and the solver that MATPOWER was given, or if it was given none, that the code states."""
+        if run.options:
+            return run.options.violation, "MIPS" if run.options.solver == "DEFAULT" else run.options.solver
+        asked = self.reference.sample.specification.solving_requirements
+        states_tolerance = asked.opf_violation in map(float, _NUMBER.findall(self.statements))
+        names_solver = asked.solver and asked.solver.lower() in self.statements.lower()
+        return asked.opf_violation if states_tolerance else None, asked.solver if names_solver else None

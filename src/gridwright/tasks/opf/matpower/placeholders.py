@@ -1,0 +1,44 @@
+"""Reads a function's arguments as placeholders, such as bus_PD_3, and binds each by its name."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from pydantic import ValidationError
+
+from gridwright.errors import InputError
+from gridwright.opf.cases.tables import Case
+from gridwright.opf.patches import Patch
+from gridwright.tasks.opf.binding import Cell, held_values
+from gridwright.tasks.opf.matpower.source import split_source
+
+_PLACEHOLDER = re.compile(
+    r"(?P<component>[a-z]+)_(?P<parameter>[a-z]\w*?)(?P<buses>(?:_\d+){0,2})(?:_row(?P<row>\d+)|(?P<all>_all))?", re.I
+)
+
+
+def placeholders_of(code: str, known: Iterable[Patch] = ()) -> dict[str, Patch]:
+    """What each argument of the code's function changes. A name says no direction, so any stands in for it."""
+    entry, named = split_source(code).entry, {patch.placeholder.lower(): patch for patch in known}
+    return {name: named.get(name.lower()) or _patch(name) for name in (entry.arguments if entry else ())}
+
+
+def arguments_for(placeholders: Mapping[str, Patch], case: Case, values: Mapping[Cell, float]) -> dict[str, float]:
+    """An argument with no test value gets the case's own, or 0 if its element is absent."""
+    arguments = {}
+    for name, patch in placeholders.items():
+        held = held_values(patch, case)
+        arguments[name] = next(iter([*(values[cell] for cell in held if cell in values), *held.values()]), 0.0)
+    return arguments
+
+
+def _patch(name: str) -> Patch:
+    refusal = InputError(f"the argument {name[:80]} is not a placeholder such as bus_PD_3 or branch_BR_X_2_25")
+    if not (parts := _PLACEHOLDER.fullmatch(name[:200])):
+        raise refusal
+    buses = re.findall(r"\d+", parts["buses"])
+    fields = dict(zip(("fbus", "tbus") if len(buses) == 2 else ("bus_id",), buses, strict=False))
+    fields |= {"component": parts["component"], "target_parameter": parts["parameter"], "row": parts["row"]}
+    try:
+        return Patch.model_validate(fields | {"all": bool(parts["all"]), "direction": "Increase"})
+    except ValidationError:
+        raise refusal from None

@@ -1,0 +1,119 @@
+"""The OPF task: one slot in which to turn a request into a specification, or into MATPOWER code."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from gridwright.errors import InputError
+from gridwright.files import Settings, digest, read_bytes, validated
+from gridwright.isolation.confined import require_confinement
+from gridwright.opf.cases.reading import find_case
+from gridwright.tasks.opf.asking import OpenRequestTask
+from gridwright.tasks.opf.binding import base_case
+from gridwright.tasks.opf.corpus import DEFAULT_CORPUS, sample_line
+from gridwright.tasks.opf.data import Data, open_data
+from gridwright.tasks.opf.examples import Example, examples_apart_from
+from gridwright.tasks.opf.judgement import Judgement
+from gridwright.tasks.opf.proopf import Split
+from gridwright.tasks.opf.samples import LEVELS, Level, Sample, unchanged
+from gridwright.tasks.opf.state import OpfState
+from gridwright.tasks.opf.tracks import MatpowerTrack, SpecificationTrack, Track
+from gridwright.tasks.protocol import FLAGGED, Case, Compute, Task, Verdict
+
+SCORER_VERSION = "1"  # raise it when an answer may be read or judged differently
+
+
+class Options(Settings):
+    track: Literal["specification", "matpower"] = "specification"
+    split: Split = "benchmark"
+    levels: tuple[Level, ...] = Field(LEVELS, min_length=1)
+
+
+class OpfAttempt:
+    def __init__(self, state: OpfState, sample: Sample, track: Track) -> None:
+        self.state = state
+        self._sample, self._track, self._judgement = sample, track, Judgement()
+
+    async def submit(self, proposal: Any) -> Verdict:
+        """An agent is told whether it was right, and nothing of the label or the reference."""
+        self._judgement = await self._judge(self._track, proposal)
+        return Verdict("CORRECT" if self._judgement.strict else "WRONG", success=self._judgement.strict, applied=True)
+
+    async def conclude(self) -> dict[str, Any]:
+        idle = await self._judge(SpecificationTrack(), unchanged(self._sample.specification))
+        facts = {"track": self.state.track, "level": self._sample.level, "labels": list(self._sample.objectives)}
+        baseline = {"unchanged_published": idle.published, "unchanged_strict": idle.strict}
+        return facts | self._judgement.model_dump(mode="json") | baseline
+
+    async def _judge(self, track: Track, answer: Any) -> Judgement:
+        return await track.judge(sample_line(self._sample), answer, self.state.cases, self.state.compute)
+
+
+class OpfTask:
+    name = "opf"
+    slots = 1
+    answer_fields: Mapping[str, Any] = {}
+    offers_candidates = False
+
+    def __init__(self, data: Data, options: Options) -> None:
+        self._track: Track = MatpowerTrack() if options.track == "matpower" else SpecificationTrack()
+        self._folder = data.cases
+        self._samples = {sample.id: sample for sample in data.samples if sample.level in options.levels}
+        if not self._samples:
+            raise InputError(f"options.levels: {data.name} has no case at these levels. Choose others.")
+        self._examples = {level: list[Example]() for level in LEVELS}
+        for example in examples_apart_from(data.samples):
+            if answer := self._track.write(example.specification):
+                self._examples[example.level].append(Example(example.request, answer))
+        self.proposal_type = self._track.proposal_type
+        self.data_name, self.notices = data.name, data.notices
+        self.options: Mapping[str, Any] = options.model_dump(mode="json")
+        systems = _system_digests(list(self._samples.values()), data.cases)
+        self.cases: Sequence[Case] = [
+            Case(sample.id, digest([sample_line(sample), systems[sample.specification.base_system]]), _tags(sample, data))
+            for sample in self._samples.values()
+        ]
+        self.stamps: Mapping[str, str] = {
+            "data": f"{data.name} {digest([case[:2] for case in self.cases])}",
+            "solver": f"casadi {version('casadi')}, matpower {version('matpower')}",
+            "actions": f"{SCORER_VERSION} {digest(self._examples)}",
+        }
+
+    def parse(self, text: str) -> list[Any]:
+        return [self._track.parse(text)]
+
+    async def begin(self, case_id: str, compute: Compute) -> OpfAttempt:
+        sample = self._samples[case_id]
+        if isinstance(self._track, MatpowerTrack):
+            require_confinement("octave")
+        return OpfAttempt(self._track.state(sample, self._examples[sample.level], self._folder, compute), sample, self._track)
+
+    def reference(self, case_id: str) -> Sequence[Any]:
+        if (answer := self._track.write(self._samples[case_id].specification)) is None:
+            raise InputError(f"graphs: the oracle has no MATPOWER code for {case_id}. Leave that case out of `cases`.")
+        return self.parse(answer)
+
+
+def load(data: str | None, options: Mapping[str, Any]) -> Task:
+    if "request" in options:
+        return OpenRequestTask(data, options)
+    chosen = validated(dict(options), Options, "options")
+    return OpfTask(open_data(data or DEFAULT_CORPUS, chosen.split), chosen)
+
+
+def _tags(sample: Sample, data: Data) -> dict[str, str]:
+    return {"level": str(sample.level)} | ({FLAGGED: data.faults[sample.id]} if sample.id in data.faults else {})
+
+
+def _system_digests(samples: Sequence[Sample], cases: Path | None) -> dict[str, str]:
+    """By name. It also shows, before anything is spent, that each can be read."""
+    digests = {}
+    for name, case_id in {sample.specification.base_system: sample.id for sample in samples}.items():
+        try:
+            digests[name] = digest(read_bytes(find_case(base_case(name, cases).name, cases)).hex())
+        except InputError as error:
+            raise InputError(f"data: {case_id}: {error} A case of your own goes in the data's base_system folder.") from error
+    return digests
