@@ -1,5 +1,6 @@
 """The command that solves an OPF."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +17,9 @@ SHOWN_ROWS = 20
 
 
 def opf(
-    specification: Annotated[Path, Argument(metavar="SPEC", help="A specification, in JSON or YAML.")],
+    specification: Annotated[Path | None, Argument(metavar="[SPEC]", help="A specification, in JSON or YAML.")] = None,
+    ask: Annotated[str | None, Option(metavar="TEXT", help="A request in words, in place of SPEC.")] = None,
+    model: Annotated[str | None, Option(help="The model that reads the request, such as openai:gpt-5.")] = None,
     value: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Bind a directional patch. Repeats.")
     ] = None,
@@ -26,11 +29,21 @@ def opf(
     as_json: Json = False,
 ) -> None:
     """Solve an optimal power flow. Exits with 1 if the time runs out or the solvers fail."""
+    if (specification is None) == (ask is None):
+        raise InputError('Give either a specification\'s file, or a request with --ask "..." --model MODEL.')
+    if (ask is None) != (model is None):
+        raise InputError("--ask and --model go together: the model reads the request. Give both, or neither.")
     chosen: Any = strategy
-    result = gridwright.solve_opf(
-        specification, values=dict(map(_binding, value or ())), strategy=chosen, data=data, lenient=lenient
-    )
-    print_json(result) if as_json else print_result(result)
+    values, understood = dict(map(_binding, value or ())), {}
+    if ask is not None and model is not None:
+        understood = gridwright.ask_opf(ask, model=model, data=data)
+        if not as_json:
+            say(f"Understood as:\n{json.dumps(understood, indent=2)}\n")
+    result = gridwright.solve_opf(specification or understood, values=values, strategy=chosen, data=data, lenient=lenient)
+    if as_json:
+        print_json(({"specification": understood} if understood else {}) | dict(result))
+    else:
+        print_result(result)
     raise Exit(1 if result.status in ("time_limit", "solver_failure") else 0)
 
 

@@ -14,6 +14,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from gridwright.tasks.opf import plain_rule as opf_rule
 from gridwright.tasks.restore import plain_rule as restore_rule
 from gridwright.tasks.three_bus import plain_rule as three_bus_rule
 
@@ -27,13 +28,14 @@ class ToolHabit(NamedTuple):
 
 
 # Each rule takes a prompt and gives proposals, best first, or none if the prompt is not its task's.
-RULES: Sequence[Callable[[str], Proposals]] = (restore_rule.propose, three_bus_rule.propose)
+RULES: Sequence[Callable[[str], Proposals]] = (opf_rule.propose, restore_rule.propose, three_bus_rule.propose)
 TOOL_HABITS = (
     ToolHabit(
         lambda prompt, tools: (RANKER, {}) if RANKER in tools else None,
         lambda result: [entry["maneuver"] for entry in result["ranked"]],
     ),
     ToolHabit(three_bus_rule.consult, three_bus_rule.read_result),
+    ToolHabit(opf_rule.consult, lambda result: []),
 )
 
 

@@ -114,4 +114,5 @@ def _dimensions(episodes: Sequence[Scored]) -> dict[str, float | None]:
     }
 
 
-ANALYSIS = TaskAnalysis(modes=MODES, rules=[mistakes], rates=[Rate("published")], tables=tables, describe=describe)
+RATES = (Rate("published"), Rate("unchanged_strict", counts_flagged=False), Rate("unchanged_published"))
+ANALYSIS = TaskAnalysis(modes=MODES, rules=[mistakes], rates=RATES, tables=tables, describe=describe)

@@ -1,0 +1,39 @@
+"""`opf --ask`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from gridwright.api.reading import export
+from gridwright.api.running import run
+from gridwright.errors import InputError, StoppedEarlyError
+from gridwright.sweep.campaign import Campaign
+from gridwright.tasks.records import UNSCORED
+
+
+def ask_opf(
+    request: str, *, model: str, data: str | Path | None = None, chat_models: Mapping[str, BaseChatModel] | None = None
+) -> dict[str, Any]:
+    """The specification that a model makes of a request, as plain data that `solve_opf` takes.
+
+    The model works alone, with the `opf` tools. `data` is a ProOPF checkout or a folder of cases.
+    """
+    campaign = Campaign(name="ask", task="opf", graphs=("single_agent",), tools=("opf",))
+    with TemporaryDirectory() as folder:
+        given: dict[str, Any] = {"options": {"request": request}, "models": [model], "data": data}
+        stopped = run(campaign.overridden(**given), out=folder, chat_models=chat_models).stopped
+        episodes = list(export(folder))
+    if not episodes or episodes[0]["status"] in (None, *UNSCORED):
+        raise StoppedEarlyError(stopped or episodes[0]["ending"])
+    (episode,) = episodes
+    if not episode["success"]:
+        why = episode["steps"][-1]["detail"] if episode["steps"] else episode["ending"]
+        raise InputError(
+            f"--ask: {model} made no usable specification of the request: {why.rstrip('.')}. "
+            "Name the case and each element in it, or try another model."
+        )
+    specification: dict[str, Any] = episode["steps"][-1]["proposal"]
+    return specification
