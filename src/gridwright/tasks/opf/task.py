@@ -61,15 +61,20 @@ class OpfTask:
     def __init__(self, data: Data, options: Options) -> None:
         self._track: Track = MatpowerTrack() if options.track == "matpower" else SpecificationTrack()
         self._folder = data.cases
-        self._samples = {sample.id: sample for sample in data.samples if sample.level in options.levels}
+        chosen = [sample for sample in data.samples if sample.level in options.levels]
+        self._samples = {sample.id: sample for sample in chosen if self._track.reference(sample)}
         if not self._samples:
-            raise InputError(f"options.levels: {data.name} has no case at these levels. Choose others.")
+            raise InputError(f"data: {data.name} has no case for this track at these levels. Change the options.")
+        self.notices: Sequence[str] = data.notices
+        if left_out := len(chosen) - len(self._samples):
+            reason = "They use forms for which we have no MATPOWER code to show that Octave can solve them."
+            self.notices = [*data.notices, f"{left_out} of {data.name}'s {len(chosen)} cases are left out. {reason}"]
         self._examples = {level: list[Example]() for level in LEVELS}
         for example in examples_apart_from(data.samples):
             if answer := self._track.write(example.specification):
                 self._examples[example.level].append(Example(example.request, answer))
         self.proposal_type = self._track.proposal_type
-        self.data_name, self.notices = data.name, data.notices
+        self.data_name = data.name
         self.options: Mapping[str, Any] = options.model_dump(mode="json")
         systems = _system_digests(list(self._samples.values()), data.cases)
         self.cases: Sequence[Case] = [
@@ -92,9 +97,7 @@ class OpfTask:
         return OpfAttempt(self._track.state(sample, self._examples[sample.level], self._folder, compute), sample, self._track)
 
     def reference(self, case_id: str) -> Sequence[Any]:
-        if (answer := self._track.write(self._samples[case_id].specification)) is None:
-            raise InputError(f"graphs: the oracle has no MATPOWER code for {case_id}. Leave that case out of `cases`.")
-        return self.parse(answer)
+        return self.parse(self._track.reference(self._samples[case_id]) or "")
 
 
 def load(data: str | None, options: Mapping[str, Any]) -> Task:

@@ -27,6 +27,8 @@ class Track(Protocol):
     def write(self, specification: Specification) -> str | None:
         """The answer that means this specification, as text. None if the track cannot say it."""
 
+    def reference(self, sample: Sample) -> str | None: ...
+
     def state(self, sample: Sample, examples: Sequence[Example], cases: Path | None, compute: Compute) -> OpfState: ...
 
     async def judge(self, sample_line: str, answer: Any, cases: Path | None, compute: Compute) -> Judgement: ...
@@ -40,6 +42,9 @@ class SpecificationTrack:
 
     def write(self, specification: Specification) -> str:
         return json.dumps(as_answer(specification))
+
+    def reference(self, sample: Sample) -> str:
+        return self.write(sample.specification)
 
     def state(self, sample: Sample, examples: Sequence[Example], cases: Path | None, compute: Compute) -> OpfState:
         return OpfState(sample.request, compute, sample.is_directional, examples, cases)
@@ -56,6 +61,9 @@ class MatpowerTrack:
 
     def write(self, specification: Specification) -> str | None:
         return matpower_code(specification)
+
+    def reference(self, sample: Sample) -> str | None:
+        return sample.matpower_code or self.write(sample.specification)
 
     def state(self, sample: Sample, examples: Sequence[Example], cases: Path | None, compute: Compute) -> OpfState:
         base_system = sample.specification.base_system
