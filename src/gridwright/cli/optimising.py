@@ -39,7 +39,9 @@ def opf(
         understood = gridwright.ask_opf(ask, model=model, data=data)
         if not as_json:
             say(f"Understood as:\n{json.dumps(understood, indent=2)}\n")
-    result = gridwright.solve_opf(specification or understood, values=values, strategy=chosen, data=data, lenient=lenient)
+    result = gridwright.solve_opf(
+        specification or understood, values=values, strategy=chosen, data=data, lenient=lenient
+    )
     if as_json:
         print_json(({"specification": understood} if understood else {}) | dict(result))
     else:

@@ -49,7 +49,9 @@ def describe(answer: Mapping[str, Any]) -> str:
     entries = [*structure.get("objective_modification", ()), *structure.get("constraint_modification", ())]
     names = [entry["name"] for entry in (structure.get("problem", {"name": "ACOPF"}), *entries)]
     count = len(answer.get("parameter_modifications", ()))
-    return textwrap.shorten(f"{' + '.join(names)} on {answer['base_system']} with {count} patch{'es' * (count != 1)}", 120)
+    return textwrap.shorten(
+        f"{' + '.join(names)} on {answer['base_system']} with {count} patch{'es' * (count != 1)}", 120
+    )
 
 
 def tables(episodes: Sequence[Scored]) -> Iterator[Table]:
@@ -59,8 +61,9 @@ def tables(episodes: Sequence[Scored]) -> Iterator[Table]:
         "opf_by_level",
         "Passes by level, in % of episodes",
         [row for arm, its in arms.items() for row in _by_level(arm, its)] + [*_by_level(IDLE, once_each, "unchanged_")],
-        note="Published: the objective is within 1e-4 of the label, over all cases. Strict: the right model, converged, "
-        "over the cases that are not flagged. Changing nothing solves the base system on the right kind of network.",
+        note="Published: the objective is within 1e-4 of the label, over all cases. Strict: the right model, "
+        "converged, over the cases that are not flagged. Changing nothing solves the base system as it is, on the "
+        "right kind of network.",
         printed=True,
     )
     dimensions = {arm: _dimensions(_sound(its)) for arm, its in arms.items()}
@@ -96,7 +99,13 @@ def _by_level(arm: str, episodes: Sequence[Scored], prefix: str = "") -> Iterato
     for score, counted in (("published", episodes), ("strict", _sound(episodes))):
         if counted:
             levels = {f"level {level}": _percent(counted, prefix + score, level) for level in LEVEL_ORDER}
-            yield {"arm": arm, "score": score, "episodes": len(counted), **levels, "all": _percent(counted, prefix + score)}
+            yield {
+                "arm": arm,
+                "score": score,
+                "episodes": len(counted),
+                **levels,
+                "all": _percent(counted, prefix + score),
+            }
 
 
 def _dimensions(episodes: Sequence[Scored]) -> dict[str, float | None]:

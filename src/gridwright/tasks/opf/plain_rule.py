@@ -12,7 +12,7 @@ SOLVER, INTERPRETER = "solve_specification", "run_octave"
 
 _REQUEST = re.compile(r"^# The request\n(.*?)(?:\n\n|\Z)", re.MULTILINE | re.DOTALL)
 _CODE_TRACK = "\n# The code\n"
-_CASE = re.compile(r"\bcase(?:_\w+|\d\w*)")
+_CASE, _SIZE = re.compile(r"\bcase(_\w+|\d\w*)"), re.compile(r"(\d+)-bus")
 _N = r"(-?\d+(?:\.\d+)?(?:e-?\d+)?)"
 _CLAUSE_END = re.compile(r"[.;:] |, | and (?=(?:set|scale|change|modify|update|multiply) )", re.IGNORECASE)
 _BRANCH = re.compile(r"(?:bus(?:es)?|branch|line) (\d+)(?: and | to |-)(?:bus )?(\d+)")
@@ -34,17 +34,12 @@ _PARAMETERS = (  # the first that fits
     ("branch", "RATE_A", r"rating|thermal"),
 )
 _FALLS = re.compile(r"decreas|reduc|lower|declin|drop|fall|derat|less", re.IGNORECASE)
-_TERMS = (
-    ("objective", "angle_difference_penalty", r"angle", {"beta": rf"beta ?= ?{_N}"}),
-    ("objective", "voltage_deviation_penalty", r"deviation", {"beta": rf"beta ?= ?{_N}"}),
-    ("constraint", "regulation_up_requirement", r"regulation", {"R_RU_MW": rf"R_RU ?= ?{_N}"}),
-    ("constraint", "spinning_reserve_requirement", r"spinning", {"R_SP_MW": rf"R_SP ?= ?{_N}"}),
-    ("constraint", "N1_contingency_constraints", r"N-1", {}),
-)
-_OPTIONAL = {
-    "voltage_deviation_penalty": {"Vref": rf"(?:Vref ?= ?|reference value of ){_N}"},
-    "regulation_up_requirement": {"RUmax_MW": rf"RUmax ?= ?{_N}"},
-    "spinning_reserve_requirement": {"SPmax_MW": rf"SPmax ?= ?{_N}"},
+_TERMS: dict[str, tuple[str, str, dict[str, str]]] = {  # its kind, its keyword, and what precedes each number
+    "angle_difference_penalty": ("objective", "angle", {"beta": "beta"}),
+    "voltage_deviation_penalty": ("objective", "deviation", {"beta": "beta", "Vref": "Vref|reference value"}),
+    "regulation_up_requirement": ("constraint", "regulation", {"R_RU_MW": "R_RU|total", "RUmax_MW": "RUmax|up to"}),
+    "spinning_reserve_requirement": ("constraint", "spinning", {"R_SP_MW": "R_SP|total", "SPmax_MW": "SPmax|up to"}),
+    "N1_contingency_constraints": ("constraint", "N-1", {}),
 }
 
 
@@ -75,19 +70,19 @@ def consult(prompt: str, tools: Collection[str]) -> tuple[str, dict[str, Any]] |
 
 
 def read_request(request: str) -> dict[str, Any] | None:
-    if not (case := _CASE.search(request)):
+    if not (case := _CASE.search(request) or _SIZE.search(request)):
         return None
     structure: dict[str, Any] = {"problem": "DCOPF" if re.search(r"\bDC", request) else "ACOPF"}
-    for kind, name, keyword, needed in _TERMS:
-        numbers = {key: re.search(pattern, request) for key, pattern in (needed | _OPTIONAL.get(name, {})).items()}
-        if re.search(keyword, request) and all(numbers[key] for key in needed):
+    for name, (kind, keyword, cues) in _TERMS.items():
+        numbers = {key: re.search(rf"(?:{cue}) ?(?:=|of)? ?{_N}", request) for key, cue in cues.items()}
+        if keyword in request and next(iter(numbers.values()), True):  # only its first number is required
             values = {key: float(found[1]) for key, found in numbers.items() if found}
             structure[f"{kind}_modification"] = [{"name": name} | values]
     settings: dict[str, Any] = {"solver": "MIPS"} if "MIPS" in request else {}
     if tolerance := re.search(r"\b1e-\d+", request):
         settings["opf_violation"] = float(tolerance[0])
     return {
-        "base_system": case[0],
+        "base_system": f"case{case[1]}",
         "parameter_modifications": [patch for clause in _CLAUSE_END.split(request) for patch in _patch_in(clause)],
         "structural_modification": structure,
         "solving_requirements": settings,
@@ -104,8 +99,8 @@ def _patch_in(clause: str) -> Iterator[dict[str, Any]]:
         return
     keys = ("fbus", "tbus") if component == "branch" else ("bus_id",)
     patch = {"component": component, **dict(zip(keys, map(int, place.groups()), strict=True))}
-    if value := re.search(rf"\b(to|by|factor|factor of) {_N}", clause[place.end() :]):
-        change = {"operation": "Set" if value[1] == "to" else "Scale", "value": float(value[2])}
+    if value := re.search(rf"\b(to|at|by|factor|factor of|of) {_N}", clause[place.end() :]):
+        change = {"operation": "Scale" if value[1].startswith(("by", "factor")) else "Set", "value": float(value[2])}
     else:
         change = {"direction": "Decrease" if _FALLS.search(clause) else "Increase"}
     yield patch | {"target_parameter": parameter} | change

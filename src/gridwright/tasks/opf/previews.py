@@ -68,7 +68,9 @@ def list_changes(answer_json: str, cases: Path | None) -> dict[str, Any]:
                 entry.per(grid, grid.generators if component == "gen" else grid.buses, parameter.name)
     for patch in answer.parameter_modifications[:SHOWN_ROWS]:
         old, new = (list(held_values(patch, each).values())[:SHOWN_ROWS] for each in (case, after))
-        changes.append({"patch": patch.placeholder, "from": old, "to": patch.direction if patch in answer.unbound else new})
+        changes.append(
+            {"patch": patch.placeholder, "from": old, "to": patch.direction if patch in answer.unbound else new}
+        )
     return {"changes": changes, "warnings": notes.warnings[:SHOWN_ROWS]}
 
 

@@ -56,9 +56,13 @@ class Reference:
         asked = self.sample.specification.solving_requirements
         if "opf_violation" in asked.model_fields_set and violation != asked.opf_violation:
             found = "not set" if violation is None else f"{violation:g}"
-            yield Difference("wrong_solver_settings", f"the tolerance should be {asked.opf_violation:g}, and is {found}")
+            yield Difference(
+                "wrong_solver_settings", f"the tolerance should be {asked.opf_violation:g}, and is {found}"
+            )
         if asked.solver and plain(solver) != plain(asked.solver):
-            yield Difference("wrong_solver_settings", f"the solver should be {asked.solver}, and is {solver or 'not set'}")
+            yield Difference(
+                "wrong_solver_settings", f"the solver should be {asked.solver}, and is {solver or 'not set'}"
+            )
 
 
 @lru_cache(maxsize=256)

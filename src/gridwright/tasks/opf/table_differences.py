@@ -51,7 +51,7 @@ def table_differences(base: Case, wanted: Model, got: Model, free: Collection[st
         for cell, change in made.items()
         if cell not in asked and not (change.direction == "Set zero" and change.old == 0)
     }
-    strays, found = [*extra, *got.absent], []
+    strays, found = [*extra, *got.absent], list[Difference]()
     for cell, change in asked.items():
         if cell in made:
             found += _wrong_change(cell.target, change, made[cell], base.base_mva)

@@ -78,7 +78,9 @@ class OpfTask:
         self.options: Mapping[str, Any] = options.model_dump(mode="json")
         systems = _system_digests(list(self._samples.values()), data.cases)
         self.cases: Sequence[Case] = [
-            Case(sample.id, digest([sample_line(sample), systems[sample.specification.base_system]]), _tags(sample, data))
+            Case(
+                sample.id, digest([sample_line(sample), systems[sample.specification.base_system]]), _tags(sample, data)
+            )
             for sample in self._samples.values()
         ]
         self.stamps: Mapping[str, str] = {
@@ -94,7 +96,9 @@ class OpfTask:
         sample = self._samples[case_id]
         if isinstance(self._track, MatpowerTrack):
             require_confinement("octave")
-        return OpfAttempt(self._track.state(sample, self._examples[sample.level], self._folder, compute), sample, self._track)
+        return OpfAttempt(
+            self._track.state(sample, self._examples[sample.level], self._folder, compute), sample, self._track
+        )
 
     def reference(self, case_id: str) -> Sequence[Any]:
         return self.parse(self._track.reference(self._samples[case_id]) or "")
@@ -118,5 +122,7 @@ def _system_digests(samples: Sequence[Sample], cases: Path | None) -> dict[str, 
         try:
             digests[name] = digest(read_bytes(find_case(base_case(name, cases).name, cases)).hex())
         except InputError as error:
-            raise InputError(f"data: {case_id}: {error} A case of your own goes in the data's base_system folder.") from error
+            raise InputError(
+                f"data: {case_id}: {error} A case of your own goes in the data's base_system folder."
+            ) from error
     return digests

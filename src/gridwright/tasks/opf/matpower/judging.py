@@ -19,6 +19,9 @@ from gridwright.tasks.opf.reference import Reference, Trial, reference_of
 from gridwright.tasks.opf.samples import matches
 from gridwright.tasks.opf.structure_differences import extensions
 
+# MIPS sometimes fails on a solvable AC variant, or ends at another local optimum, which is not the code's fault.
+AC_DRAWS = 3
+
 _EXTENDS = re.compile(
     r"add_(var|\w+_cost|\w+_constraint|userfcn)|\.(var|lin|qdc|nl[cei])\.add|toggle_\w+|\.(A|N|user_constraints)\s*="
     r"|\.(gen|gencost)\s*=\s*\[|\.gencost\s*\([^)]*\+|make(LODF|PTDF)"
@@ -75,19 +78,28 @@ class _Examination:
                 break
         if not self.reference.trials[0].passes(self.runs[0].objective):
             return mistakes
-        probes = probes_of(self.reference)
+        if mistakes:  # the published score still needs an objective that follows the case
+            return [*(each for each in self._probe(0) if each.mode == "invented_objective"), *mistakes]
+        is_ac = self.reference.sample.specification.structural_modification.problem.physics == "ac"
+        for draw in range(AC_DRAWS if is_ac else 1):
+            mistakes = self._probe(draw)
+            if not mistakes or mistakes[0].mode == "invented_objective":
+                break
+        return mistakes
+
+    def _probe(self, draw: int) -> list[Difference]:
+        probes = probes_of(self.reference, draw)
         self.untested = probes.untested
         for trial in probes.trials:
             run = self._run(trial, stand_in=True)
             if run.objective and any(math.isclose(run.objective, each.objective or 0) for each in self.runs):
-                evidence = f"{trial.missed_by(run.objective)}, as it was before the case changed"
-                return [Difference("invented_objective", evidence), *mistakes]
-            if mistakes := mistakes or list(self._mistakes_in(trial, run)):
+                return [Difference("invented_objective", f"{trial.missed_by(run.objective)}, as on the case itself")]
+            if mistakes := list(self._mistakes_in(trial, run)):
                 return mistakes
         idle = [entry.name for entry in self.extensions if entry.name in probes.untested]
-        if idle and not self._attempts_structure():
-            return [*mistakes, Difference("missing_structure", f"{idle[0]} is left out")]
-        return mistakes
+        return [
+            Difference("missing_structure", f"{name} is left out") for name in idle if not self._attempts_structure()
+        ]
 
     def _run(self, trial: Trial, *, stand_in: bool = False, unmoved: bool = False) -> CodeRun:
         arguments = arguments_for(self.placeholders, trial.base, {} if unmoved else trial.values)

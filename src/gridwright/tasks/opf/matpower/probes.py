@@ -33,7 +33,7 @@ class Probes(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def probes_of(reference: Reference) -> Probes:
+def probes_of(reference: Reference, draw: int = 0) -> Probes:
     """As few as show every wrong model, and at least one whose optimum is not a label."""
     nominal = reference.trials[-1]
     base, instance = _with_every_value_moving(nominal)
@@ -42,7 +42,8 @@ def probes_of(reference: Reference) -> Probes:
     unseen = [name for name, model in wrong.items() if not _misses(model, nominal.base, nominal.optima[0])]
     wrong = dict(chain(misreadings.omissions(complete), misreadings.nudges(complete)))
     trials: list[Trial] = []
-    for variant in _variants(base, complete, np.random.default_rng(int(digest(reference.sample.request), 16))):
+    rng = np.random.default_rng([int(digest(reference.sample.request), 16), draw])
+    for variant in _variants(base, complete, rng):
         if (optimum := objective_of(complete, variant)) is None:
             continue
         shown = [name for name in unseen if _misses(wrong[name], variant, optimum)]
