@@ -1,3 +1,4 @@
+from .api.asking import ask_opf as ask_opf
 from .api.exporting import export_file as export_file
 from .api.exporting import send_traces as send_traces
 from .api.generating import generate_restore as generate_restore
@@ -38,6 +39,8 @@ from .isolation.job import Job as Job
 from .opf.results import OpfResult as OpfResult
 from .opf.specification import Specification as Specification
 from .sweep.campaign import Campaign as Campaign
+from .tasks.opf.answers import SpecificationAnswer as SpecificationAnswer
+from .tasks.opf.state import OpfState as OpfState
 from .tasks.protocol import Candidate as Candidate
 from .tasks.protocol import Case as Case
 from .tasks.protocol import Check as Check
