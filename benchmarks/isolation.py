@@ -40,7 +40,7 @@ def measure(language: Language, calls: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=100)
-    calls = parser.parse_args().calls
+    parser.add_argument("--quick", action="store_true", help="A smoke run.")
+    calls = 5 if parser.parse_args().quick else 100
     measure("python", calls)
     measure("octave", calls)

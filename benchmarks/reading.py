@@ -1,7 +1,5 @@
 """Reading a large run: the report, the episode list and one trace, at two sizes to show how the cost grows.
 
-    uv run python benchmarks/reading.py [--episodes N]
-
 A few real episodes of every built-in graph are played, and then stored again and again under other models and repeats.
 Commands are timed as a user runs them, start-up included, and the viewer's pages as the server answers them.
 """
@@ -79,8 +77,8 @@ def measure(folder: Path, episode: str) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=10_000)
-    n_episodes = parser.parse_args().episodes
+    parser.add_argument("--quick", action="store_true", help="A smoke run.")
+    n_episodes = 400 if parser.parse_args().quick else 10_000
     sizes = n_episodes // GROWTH, n_episodes
     with tempfile.TemporaryDirectory() as scratch:
         source = gridwright.run("quickstart", out=Path(scratch, "played"), limit=PLAYED_CASES).folder

@@ -28,15 +28,14 @@ def best_s(work: partial[object]) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=5000)
-    parser.add_argument("--characters", type=int, default=100_000)
-    size = parser.parse_args()
-    print(f"{size.cases} cases drawn and solved: {best_s(partial(draw_corpus, size.cases, 0, 'wide', 0)):.2f} s")
+    parser.add_argument("--quick", action="store_true", help="A smoke run.")
+    cases, characters = (50, 1000) if parser.parse_args().quick else (5000, 100_000)
+    print(f"{cases} cases drawn and solved: {best_s(partial(draw_corpus, cases, 0, 'wide', 0)):.2f} s")
     parse = load(None, {}).parse
     for piece in PIECES:
-        reply = piece * (size.characters // len(piece))
+        reply = piece * (characters // len(piece))
         short_s, long_s = (best_s(partial(parse, reply * n + ".\nAnswer: 409.5 MW")) for n in (1, GROWTH))
         print(
-            f"{size.characters} characters of {piece[:16]!r}: {1000 * short_s:.0f} ms; "
+            f"{characters} characters of {piece[:16]!r}: {1000 * short_s:.0f} ms; "
             f"{GROWTH} times as many take {long_s / short_s:.1f} times as long (target: about {GROWTH})"
         )

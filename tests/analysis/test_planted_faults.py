@@ -15,6 +15,8 @@ from gridwright.tasks.restore.task import RestoreTask, load
 from support import published
 from support.planted import ROLES, SLOW_REPLY_TOKENS, TOKEN_LIMIT, Plant, Script, greedy_path, plants
 
+pytestmark = pytest.mark.slow
+
 # The corpus, the case, the slot of the fault and the budget. A budget with no slot to spare makes any fault fatal.
 SCENARIOS = [
     ("ieee118", "G0001", 1, 10),

@@ -14,6 +14,8 @@ from gridwright.sweep.workers import Workers, open_workers
 from gridwright.tasks.restore.claims import broken_claims
 from gridwright.tasks.restore.corpus import Scenario
 from gridwright.tasks.restore.corpus_files import open_corpus
+from gridwright.tasks.three_bus.claims import check_corpus
+from gridwright.tasks.three_bus.corpus import find_corpus_file
 from gridwright.workspace.finder import corpus_names
 
 OnProgress = Callable[[int, int], None]
@@ -49,6 +51,8 @@ def verify(
                 with open_run(target) as store:
                     name = str(store.folder)
                     checked, problems = await replay_run(store, str(data) if data else None, workers, on_progress)
+            elif three_bus_file := find_corpus_file(str(target)):
+                name, checked, problems = await workers(check_corpus, three_bus_file, cache=False)
             else:
                 name, checked, problems = await _check_corpus(str(target), quick, workers, on_progress)
         broken = {case: found for case, found in sorted(problems.items()) if found}

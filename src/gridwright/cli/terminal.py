@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -49,7 +49,8 @@ def progress_bar(what: str) -> Iterator[Callable[..., None]]:
         bar.update(task, completed=done, total=total, description=note)
 
     try:
-        yield update
+        with redirect_stdout(sys.stderr):  # what a user's tool prints is no result
+            yield update
     except KeyboardInterrupt:
         raise StoppedEarlyError(f"Interrupted. {RESUME}") from None
     finally:

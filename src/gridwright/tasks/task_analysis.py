@@ -1,10 +1,12 @@
 """How a task says why its episodes fail, and what its reports hold.
 
 A task's folder may have an `analysis.py` that defines `ANALYSIS = TaskAnalysis(...)`. Reading a run imports that
-file, so it must import no solver.
+file, so it must import no solver. A task of another package names its own in the entry point group
+`gridwright.analyses`.
 """
 
 import importlib
+import importlib.metadata
 import importlib.util
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -74,5 +76,8 @@ def analysis_of(task: str) -> TaskAnalysis:
     folder = f"gridwright.tasks.{task}"
     if task.isidentifier() and importlib.util.find_spec(folder) and importlib.util.find_spec(f"{folder}.analysis"):
         analysis: TaskAnalysis = importlib.import_module(f"{folder}.analysis").ANALYSIS
+        return analysis
+    for entry in importlib.metadata.entry_points(group="gridwright.analyses", name=task):
+        analysis = entry.load()
         return analysis
     return TaskAnalysis()

@@ -35,7 +35,7 @@ def test_checking_a_corpus_finds_a_case_with_no_solution_and_a_wrong_solver(tmp_
     path = gridwright.generate_three_bus(tmp_path, count=3).folder / "cases.json"
     assert check_corpus(path) == ("three-bus-3", 3, {})
     path.write_text(path.read_text().replace('"slack_vm_pu":1.05', '"slack_vm_pu":0.2', 1))
-    assert check_corpus(path)[2] == {"T001": ["Gauss-Seidel does not converge"]}
+    assert gridwright.verify(tmp_path).problems == {"T001": ["Gauss-Seidel does not converge"]}
     monkeypatch.setattr("gridwright.tasks.three_bus.claims.solve", lambda network: solve(TEXTBOOK))
     problems = check_corpus(path)[2]
     assert len(problems) == 3 and "pandapower nan" in problems["T001"][0] and "nan" not in problems["T002"][0]
