@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridwright.errors import InputError
 from gridwright.grid import solvers
 from gridwright.grid.flow import violations
 from gridwright.grid.state import Change, GridState, Network
@@ -78,13 +77,6 @@ def test_awkward_elements_are_modelled_as_pandapower_models_them():
     advice = screened(state)
     assert_same(advice, solvers.probe(state))
     assert {"DISCONNECTED", "LOAD_UNENERGIZED"} <= {v.code for v in violations(advice, solvers.inventory_of(state))}
-
-
-def test_what_the_screen_would_get_wrong_is_refused():
-    net = pn.case9()
-    net.load["const_z_p_percent"] = 50.0
-    with pytest.raises(InputError, match="voltage-dependent loads"):
-        solvers.screen_of(state_of(net))
 
 
 def test_a_networks_own_options_do_not_override_the_lock():

@@ -4,24 +4,24 @@ Everything comes from pandapower's own internal case, so elements are modelled a
 them. A node is a bus of that case: closed switches fuse buses, and some elements add nodes.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pandapower.auxiliary import _init_runpp_options
+from pandapower.auxiliary import _add_auxiliary_elements, _init_runpp_options
 from pandapower.pd2ppc import _pd2ppc
 from pandapower.pypower import idx_brch, idx_bus, idx_gen
 from pandapower.pypower.makeBdc import calc_b_from_branch
 from pandapower.pypower.makeYbus import branch_vectors
+from scipy.sparse import coo_matrix, csc_matrix
+from scipy.sparse.csgraph import connected_components
 
-from gridwright.grid.judge import LOCKED_OPTIONS, applied
-from gridwright.grid.state import Change
+from gridwright.grid.injectors import Injectors, find_injectors
+from gridwright.grid.judge import FACTS_TABLES, LOCKED_OPTIONS, applied, restored_tables
+from gridwright.grid.state import Change, Quantity
 
-_UNMODELLED_TABLES = ("dcline", "svc", "ssc", "tcsc", "vsc", "vsc_stacked", "vsc_bipolar", "line_dc")
-
-
-class UnmodelledError(Exception):
-    """The network holds something that the screen would get wrong."""
+_WINDINGS: dict[Quantity, int] = {"trafo.tap_pos": 1, "trafo3w.tap_pos": 3}
 
 
 class Attached(NamedTuple):
@@ -33,8 +33,7 @@ class Attached(NamedTuple):
 
 class CompiledGrid:
     def __init__(self, net: Any) -> None:
-        _refuse_unmodelled(net)
-        self._net = net
+        self.net = net
         case = _internal_case(net)
         bus, gen, branch = case["bus"], case["gen"], case["branch"]
         self.base_mva = float(case["baseMVA"])
@@ -53,8 +52,7 @@ class CompiledGrid:
         self.slack_va_rad = np.deg2rad(bus[self.slack_nodes, idx_bus.VA])
         self.is_pv = bus[:, idx_bus.BUS_TYPE] == idx_bus.PV
         gen_nodes = gen[:, idx_gen.GEN_BUS].astype(int)
-        if self.is_slack[gen_nodes].sum() > 1:
-            raise UnmodelledError("several slacks, or a generator on the slack bus")
+        self.unmodelled = _unmodelled(net, np.bincount(gen_nodes, minlength=self.n_nodes)[self.is_slack])
         self.vm_pu = np.ones(self.n_nodes)
         self.vm_pu[gen_nodes] = gen[:, idx_gen.VG]
         # Generators at one node share reactive power by range, so they reach their limits together.
@@ -64,10 +62,12 @@ class CompiledGrid:
         )
 
         self.gens = self._attached(net.gen, net.gen.scaling)
+        self.slack_gens = frozenset(net.gen.index[net.gen.slack.astype(bool)].tolist())
         self.slacks = self._attached(net.ext_grid, 1.0)
         self.loads = self._attached(net.load, net.load.scaling)
         shunt_kv = net.bus.vn_kv[net.shunt.bus].to_numpy() / net.shunt.vn_kv
         self.shunts = self._attached(net.shunt, (net.shunt.p_mw - 1j * net.shunt.q_mvar) * shunt_kv**2)
+        self._step_tables_pu = _step_tables_pu(net, shunt_kv**2 / self.base_mva)
         self.values: dict[tuple[str, int], float] = {
             (f"{table}.{column}", index): value
             for table, column in (("gen", "p_mw"), ("load", "p_mw"), ("load", "q_mvar"), ("shunt", "step"))
@@ -84,30 +84,48 @@ class CompiledGrid:
         self.to_node = branch[:, idx_brch.T_BUS].real.astype(int)
         self.branch_terms = _branch_terms(branch)
         in_case = case["internal"]["branch_is"]
-        first, _ = net._pd2ppc_lookups["branch"].get("trafo", (0, 0))
         rows = np.cumsum(in_case) - 1
-        self.branch_of_trafo: dict[int, int] = {
-            index: int(rows[first + offset])
-            for offset, index in enumerate(net.trafo.index.tolist())
-            if in_case[first + offset]
-        }
-        self._terms_at_tap: dict[float, NDArray[np.complex128]] = {}
+        self.tapped_branches: dict[tuple[Quantity, int], list[int]] = {}
+        for quantity, windings in _WINDINGS.items():
+            table = quantity.split(".")[0]
+            first, _ = net._pd2ppc_lookups["branch"].get(table, (0, 0))
+            # pandapower lists every transformer's first winding, then every second one, and so on.
+            for offset, index in enumerate(net[table].index.tolist() * windings):
+                if in_case[first + offset]:
+                    self.tapped_branches.setdefault((quantity, index), []).append(int(rows[first + offset]))
+        self._terms_at_tap: dict[tuple[Quantity, float], NDArray[np.complex128]] = {}
 
         # One fixed sparsity pattern, in column order, serves every state of this network.
         start, end, nodes = self.from_node, self.to_node, self.nodes
-        cells = np.r_[start, end, start, end, nodes] * self.n_nodes + np.r_[start, start, end, end, nodes]
+        cells = np.r_[start, start, end, end, nodes] * self.n_nodes + np.r_[start, end, start, end, nodes]
         unique, self.entry_of_term = np.unique(cells, return_inverse=True)
         self.columns, self.rows = (part.astype(np.int32) for part in np.divmod(unique, self.n_nodes))
-        self.column_starts = np.searchsorted(self.columns, np.arange(self.n_nodes + 1)).astype(np.int32)
+        column_starts = np.searchsorted(self.columns, np.arange(self.n_nodes + 1)).astype(np.int32)
+        self.pattern = csc_matrix((np.ones(len(unique)), self.rows, column_starts), shape=(self.n_nodes,) * 2)
 
-    def trafo_terms(self, trafo: int, tap_pos: float) -> NDArray[np.complex128]:
-        """A transformer's column of `branch_terms` at a tap position, as pandapower computes it."""
-        if tap_pos not in self._terms_at_tap:
-            trafos = self._net.trafo
-            tapped = trafos.index[trafos.tap_pos.notna() & ~(trafos.tap_min > tap_pos) & ~(trafos.tap_max < tap_pos)]
-            with applied(self._net, [Change("trafo.tap_pos", index, tap_pos) for index in tapped]):
-                self._terms_at_tap[tap_pos] = _branch_terms(_internal_case(self._net)["branch"])
-        return self._terms_at_tap[tap_pos][:, self.branch_of_trafo[trafo]]
+    @cached_property
+    def is_joined(self) -> NDArray[np.bool_]:
+        """The nodes that branches join to a slack. The rest hang on a device that the arrays leave out."""
+        graph = coo_matrix((np.ones(len(self.to_node)), (self.from_node, self.to_node)), shape=(self.n_nodes,) * 2)
+        island = connected_components(graph, directed=False)[1]
+        return np.isin(island, island[self.slack_nodes])
+
+    @cached_property
+    def injectors(self) -> Injectors:
+        return find_injectors(self.net, self.node_of_bus, self.base_mva)
+
+    def tap_terms(self, quantity: Quantity, index: int, tap_pos: float) -> NDArray[np.complex128]:
+        """A transformer's columns of `branch_terms` at a tap position, as pandapower computes them."""
+        if (quantity, tap_pos) not in self._terms_at_tap:
+            trafos = self.net[quantity.split(".")[0]]
+            with applied(self.net, [Change(quantity, each, tap_pos) for each in trafos.index[trafos.tap_pos.notna()]]):
+                self._terms_at_tap[quantity, tap_pos] = _branch_terms(_internal_case(self.net)["branch"])
+        return self._terms_at_tap[quantity, tap_pos][:, self.tapped_branches[quantity, index]]
+
+    def shunt_change_pu(self, index: int, old_step: float, new_step: float) -> complex:
+        if table := self._step_tables_pu.get(index):
+            return table[new_step] - table[old_step]
+        return self.shunts[index].weight * (new_step - old_step)
 
     def _attached(self, table: Any, weights: Any) -> dict[int, Attached]:
         rows = table[["bus"]].assign(weight=weights / self.base_mva)[table.in_service]
@@ -127,10 +145,13 @@ def _internal_case(net: Any) -> Any:
         trafo_loading="current",
         enforce_p_lims=False,
         voltage_depend_loads=True,
+        passed_parameters=LOCKED_OPTIONS,
         # The case is the same without numba, and the screen then never waits for its compiler.
         **(LOCKED_OPTIONS | {"numba": False}),
     )
-    return _pd2ppc(net)[1]
+    with restored_tables(net):
+        _add_auxiliary_elements(net)  # a DC line is solved as two generators
+        return _pd2ppc(net)[1]
 
 
 def _branch_terms(branch: NDArray[np.float64]) -> NDArray[np.complex128]:
@@ -140,13 +161,30 @@ def _branch_terms(branch: NDArray[np.float64]) -> NDArray[np.complex128]:
     return np.array([y_ff, y_tf, y_ft, y_tt, *dc_terms], complex)
 
 
-def _refuse_unmodelled(net: Any) -> None:
-    for table in _UNMODELLED_TABLES:
-        if net[table].in_service.any():
-            raise UnmodelledError(f"elements in its {table} table")
-    if net.load.filter(regex="^const_[zi]").fillna(0).to_numpy().any():
-        raise UnmodelledError("voltage-dependent loads")
-    if "step_dependency_table" in net.shunt and net.shunt.step_dependency_table.any():
-        raise UnmodelledError("shunts with a step table")
-    if net.gen.slack[net.gen.in_service].any():
-        raise UnmodelledError("a generator as slack")
+def _step_tables_pu(net: Any, pu_per_mva: Any) -> dict[int, dict[float, complex]]:
+    """The admittance at each step, for the shunts whose steps are listed and not equal."""
+    tables = {}
+    for index in _flagged(net.shunt, "step_dependency_table"):
+        steps = net.shunt_characteristic_table
+        steps = steps[steps.id_characteristic == net.shunt.id_characteristic_table[index]]
+        tables[index] = dict(zip(steps.step, (steps.p_mw - 1j * steps.q_mvar) * pu_per_mva[index], strict=True))
+    return tables
+
+
+def _unmodelled(net: Any, units_at_slack_nodes: NDArray[np.int64]) -> str | None:
+    """What the screen's own method would get wrong, if anything. Such a network is handed to pandapower."""
+    options = net._options
+    found = {
+        **{f"elements in its {table} table": net[table].in_service.any() for table in (*FACTS_TABLES, "line_dc")},
+        "voltage-dependent loads": options["voltage_depend_loads"]
+        and net.load.filter(regex="^const_[zi]_[pq]_").to_numpy().any(),
+        "reactive capability curves": any(_flagged(net[t], "reactive_capability_curve") for t in ("gen", "sgen")),
+        "several units on one slack bus": (units_at_slack_nodes > 1).any(),
+        "nothing but slack buses": len(units_at_slack_nodes) == net.bus.in_service.sum(),
+        **{f"the option {name}": options[name] for name in ("distributed_slack", "tdpf", "enforce_p_lims")},
+    }
+    return next((what for what, present in found.items() if present), None)
+
+
+def _flagged(table: Any, column: str) -> list[int]:
+    return table.index[table[column].isin([True]) & table.in_service].tolist() if column in table else []

@@ -1,11 +1,15 @@
 """A network's elements as plain records, for cards, rules and tools. Ids are pandapower indices."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from gridwright.grid.branches import Branch, OpenPoints, all_branches
+from gridwright.grid.controls import Control, ControlKey, find_controls
 from gridwright.grid.state import Change
+
+RULES_KEY = "gridwright_rules"  # an entry of the network, so that its hash covers the rules
 
 
 class Gen(NamedTuple):
@@ -50,17 +54,6 @@ class Injection(NamedTuple):
     q_mvar: float
 
 
-class Branch(NamedTuple):
-    """A line or transformer, with its series impedance on a 100 MVA base."""
-
-    kind: Literal["line", "trafo"]
-    id: int
-    from_bus: int
-    to_bus: int
-    r_pu: float
-    x_pu: float
-
-
 @dataclass(frozen=True)
 class Inventory:
     """The elements in service. A missing limit is NaN."""
@@ -73,6 +66,9 @@ class Inventory:
     taps: Mapping[int, Tap]
     loads: Mapping[int, Injection]
     sgens: Mapping[int, Injection]
+    controls: Mapping[ControlKey, Control] = field(default_factory=dict)
+    tied_gens: frozenset[int] = frozenset()  # they hold one voltage together with some other element
+    rules: str = ""  # the maneuver rules that the network's file names, if any
 
     def changed(self, *changes: Change) -> "Inventory":
         tables: dict[str, Any] = {}
@@ -86,16 +82,20 @@ class Inventory:
 
 
 def take_inventory(net: Any) -> Inventory:
-    taps = _records(net.trafo, Tap)
+    taps, open_points = _records(net.trafo, Tap), OpenPoints(net)
+    gens, controls = _records(_with_limits_in_force(net), Gen), find_controls(net)
     return Inventory(
         bus_kv=net.bus.vn_kv[net.bus.in_service].to_dict(),
-        branches=tuple(_branches(net)),
+        branches=tuple(branch for branch in all_branches(net) if not open_points(branch)),
         slacks=_records(net.ext_grid, Slack),
-        gens=_records(net.gen, Gen),
+        gens=gens,
         shunts=_records(net.shunt, Shunt),
         taps={index: tap for index, tap in taps.items() if not math.isnan(tap.tap_pos)},
         loads=_records(net.load, Injection),
         sgens=_records(net.sgen, Injection),
+        controls=controls,
+        tied_gens=frozenset(gens.keys() - {each.element_ids[0] for each in controls.values() if each.is_lone_gen}),
+        rules=str(net.get(RULES_KEY, "")),
     )
 
 
@@ -104,13 +104,12 @@ def _records(table: Any, record: Any) -> dict[int, Any]:
     return {index: record(*values) for index, *values in rows.itertuples(name=None)}
 
 
-def _branches(net: Any) -> Iterator[Branch]:
-    kv = net.bus.vn_kv.to_dict()
-    for line in net.line[net.line.in_service].itertuples():
-        pu_per_ohm_km = line.length_km / line.parallel * 100 / kv[line.from_bus] ** 2
-        r_pu, x_pu = line.r_ohm_per_km * pu_per_ohm_km, line.x_ohm_per_km * pu_per_ohm_km
-        yield Branch("line", line.Index, line.from_bus, line.to_bus, r_pu, x_pu)
-    for trafo in net.trafo[net.trafo.in_service].itertuples():
-        z_pu, r_pu = (percent / trafo.sn_mva / trafo.parallel for percent in (trafo.vk_percent, trafo.vkr_percent))
-        x_pu = math.copysign(math.sqrt(max(z_pu**2 - r_pu**2, 0)), z_pu)
-        yield Branch("trafo", trafo.Index, trafo.hv_bus, trafo.lv_bus, r_pu, x_pu)
+def _with_limits_in_force(net: Any) -> Any:
+    """The generators, with a capability curve's Q limits in place of the table's, as pandapower has it."""
+    from pandapower.build_gen import _calculate_qmin_qmax_from_q_capability_characteristics as limits_on_curves
+
+    if "q_capability_characteristic" not in net or not net.gen.reactive_capability_curve.any():
+        return net.gen
+    gens = net.gen.copy()
+    gens.update(limits_on_curves(net, "gen"))
+    return gens

@@ -8,6 +8,7 @@ from typing import Any
 from gridwright.grid.flow import MAX_ITERATIONS, TOLERANCES_MVA, Flow
 from gridwright.grid.state import Change
 
+FACTS_TABLES = ("svc", "ssc", "tcsc", "vsc", "vsc_stacked", "vsc_bipolar")
 LOCKED_OPTIONS: dict[str, Any] = {
     "algorithm": "nr",
     "enforce_q_lims": True,
@@ -20,24 +21,52 @@ LOCKED_OPTIONS: dict[str, Any] = {
 }
 
 
+def locked_options(net: Any) -> dict[str, Any]:
+    """The DC start leaves FACTS devices out, so pandapower itself starts a network that has some flat."""
+    has_facts = any(net[table].in_service.any() for table in FACTS_TABLES)
+    return LOCKED_OPTIONS | ({"init": "auto"} if has_facts else {})
+
+
 def probe(net: Any, changes: Iterable[Change] = (), **overrides: Any) -> Flow | None:
     """The power flow of `net` with the changes made, or None if it diverges. `net` keeps its values."""
+    with applied(net, changes):
+        for tolerance_mva in TOLERANCES_MVA:
+            if converges(net, tolerance_mva=tolerance_mva, **(locked_options(net) | overrides)):
+                return last_flow(net)
+    return None
+
+
+def converges(net: Any, **options: Any) -> bool:
+    """Runs `runpp` with exactly these options. The results are left in `net`."""
     import pandapower
 
-    with applied(net, changes), warnings.catch_warnings(action="ignore"):  # diverging iterates overflow
-        for tolerance_mva in TOLERANCES_MVA:
-            try:
-                pandapower.runpp(net, tolerance_mva=tolerance_mva, **(LOCKED_OPTIONS | overrides))
-            except pandapower.LoadflowNotConverged:
-                continue
-            return Flow(
-                vm_pu=net.res_bus.vm_pu[net.bus.in_service].to_dict(),
-                gen_mva=_power_mva(net.res_gen[net.res_gen.vm_pu > 0]),
-                slack_mva=_power_mva(net.res_ext_grid),
-                iterations=int(net._ppc["iterations"]),
-                tolerance_mva=tolerance_mva,
-            )
-    return None
+    with restored_tables(net), warnings.catch_warnings(action="ignore"):  # diverging iterates overflow
+        try:
+            pandapower.runpp(net, **options)
+        except (pandapower.LoadflowNotConverged, FloatingPointError):
+            return False
+    return True
+
+
+def last_flow(net: Any) -> Flow:
+    return Flow(
+        vm_pu=net.res_bus.vm_pu[net.bus.in_service].to_dict(),
+        gen_mva=_power_mva(net.res_gen[net.res_gen.vm_pu > 0]),
+        slack_mva=_power_mva(net.res_ext_grid),
+        iterations=int(net._ppc["iterations"]),
+        tolerance_mva=net._options["tolerance_mva"],
+    )
+
+
+@contextmanager
+def restored_tables(net: Any) -> Iterator[None]:
+    """pandapower adds rows to these tables while it solves, and leaves them there if it raises."""
+    originals = {table: net[table] for table, source in (("gen", "dcline"), ("vsc", "vsc_stacked")) if len(net[source])}
+    net.update({name: table.copy() for name, table in originals.items()})
+    try:
+        yield
+    finally:
+        net.update(originals)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Loadability: the largest factor on all loads' P and Q at which a state solves on the screen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,16 +66,23 @@ def find_nose(screen: Screen) -> Solution | None:
 
 
 def diagnose(screen: Screen, nose: Solution | None) -> Diagnosis:
-    grid = screen.grid
-    saturated = np.zeros(grid.n_nodes, bool)
-    if unlimited := screen.solve(q_limits=False):
-        saturated = unlimited.generation_pu.imag > grid.max_q_pu + LIMIT_SLACK / grid.base_mva
-    elif nose:
-        saturated = nose.generation_pu.imag > grid.max_q_pu - LIMIT_SLACK / grid.base_mva
     weak_buses = {}
     if nose:
         vm_pu = np.abs(nose.v_pu).tolist()
-        lowest = sorted((vm_pu[node], bus) for bus, node in grid.node_of_bus.items())[:WEAK_BUSES]
+        lowest = sorted((vm_pu[node], bus) for bus, node in screen.grid.node_of_bus.items())[:WEAK_BUSES]
         weak_buses = {bus: vm for vm, bus in lowest}
-    gens = tuple(index for index, gen in grid.gens.items() if saturated[gen.node])
-    return Diagnosis(loadability_at(nose), weak_buses, gens)
+    return Diagnosis(loadability_at(nose), weak_buses, gens_at_q_limit(screen, lambda: nose))
+
+
+def gens_at_q_limit(screen: Screen, get_nose: Callable[[], Solution | None]) -> tuple[int, ...]:
+    """Those over their upper limit when solved without limits or, if that fails, those at it at the nose."""
+    if unlimited := screen.solve(q_limits=False):
+        return gens_above(screen, unlimited, LIMIT_SLACK)
+    return gens_above(screen, nose, -LIMIT_SLACK) if (nose := get_nose()) else ()
+
+
+def gens_above(screen: Screen, solution: Solution, margin_mvar: float) -> tuple[int, ...]:
+    """The generators that give more than their upper Q limit plus a margin. A slack has no such limit."""
+    grid = screen.grid
+    above = grid.is_pv & (solution.generation_pu.imag > grid.max_q_pu + margin_mvar / grid.base_mva)
+    return tuple(index for index, gen in grid.gens.items() if above[gen.node])

@@ -1,6 +1,6 @@
 """Orders control changes by the loadability that each gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gridwright.grid.loadability import RESOLUTION, find_nose, loadability_at, solve_at
@@ -18,12 +18,17 @@ class Ranked(NamedTuple):
 
 
 def rank_by_loadability(
-    screen: Screen, nose: Solution | None, changes: Sequence[Change], n_exact: int = 1
+    screen: Screen,
+    nose: Solution | None,
+    changes: Sequence[Change],
+    n_exact: int = 1,
+    nose_after: Callable[[Change], Solution | None] | None = None,
 ) -> list[Ranked]:
     """Every change, best first.
 
     The `n_exact` most promising by sensitivity are searched. Each of the next CHALLENGERS costs one
-    solve, just above the best loadability so far, and is searched only if it solves there.
+    solve, just above the best loadability so far, and is searched only if it solves there. A caller that
+    remembers noses gives `nose_after`.
     """
     if nose:
         estimates = [nose.load_scale + gain for gain in loadability_gains(screen, nose, changes)]
@@ -35,7 +40,7 @@ def rank_by_loadability(
     for place, (change, _) in enumerate(by_estimate[: n_exact + CHALLENGERS]):
         moved = screen.changed([change])
         if place < n_exact or solve_at(moved, best + RESOLUTION):
-            searched[change] = loadability_at(find_nose(moved))
+            searched[change] = loadability_at(nose_after(change) if nose_after else find_nose(moved))
             best = max(best, searched[change])
     ranked = [
         Ranked(change, searched.get(change, min(estimate, best)), change in searched)

@@ -11,7 +11,7 @@ import copy
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from gridwright.grid.arrays import CompiledGrid
 
 Phasors = NDArray[np.complex128]
+Factors = NDArray[np.float64]  # one for each of the grid's injectors
 _NO_LIMIT_MVAR = 1e9  # pandapower's stand-in for a missing limit
 
 
@@ -34,6 +35,7 @@ class Solution(NamedTuple):
     load_scale: float
     iterations: int
     tolerance: float
+    flow: Flow | None = None  # only from a network that was handed to pandapower
 
 
 class Screen:
@@ -46,30 +48,46 @@ class Screen:
         self.values = grid.values
         self.vm_pu, self.gen_p_pu, self.load_pu = grid.vm_pu, grid.gen_p_pu, grid.load_pu
         self.shunt_pu, self.branch_terms = grid.shunt_pu, grid.branch_terms
+        self.other_demand_pu = grid.other_demand_pu
+        self.factors: Factors | None = None
         self._newton = NRSing_KLU()
 
-    def changed(self, changes: Iterable[Change]) -> Screen:
+    def changed(self, changes: Iterable[Change]) -> Self:
         grid, new = self.grid, copy.copy(self)
         for name in ("values", "vm_pu", "gen_p_pu", "load_pu", "shunt_pu", "branch_terms"):
             setattr(new, name, getattr(self, name).copy())
-        stale = {"_dc_angles_rad"}
+        stale: set[str] = set()
         for quantity, index, value in changes:
-            step = value - new.values.get((quantity, index), 0.0)
-            new.values[quantity, index] = value
-            if quantity == "trafo.tap_pos" and index in grid.branch_of_trafo:
-                new.branch_terms[:, grid.branch_of_trafo[index]] = grid.trafo_terms(index, value)
-                stale |= {"ybus", "_dc_model"}
+            old = new.values.get((quantity, index), 0.0)
+            step, new.values[quantity, index] = value - old, value
+            if branches := grid.tapped_branches.get((quantity, index)):
+                new.branch_terms[:, branches] = grid.tap_terms(quantity, index, value)
+                stale |= {"ybus", "_dc_model", "_dc_angles_rad"}
             elif quantity == "shunt.step" and (shunt := grid.shunts.get(index)):
-                new.shunt_pu[shunt.node] += shunt.weight * step
-                stale.add("ybus")
+                new.shunt_pu[shunt.node] += grid.shunt_change_pu(index, old, value)
+                stale |= {"ybus", "_dc_angles_rad"}
             elif quantity == "gen.vm_pu" and (gen := grid.gens.get(index)):
                 new.vm_pu[gen.node] = value
             elif quantity == "gen.p_mw" and (gen := grid.gens.get(index)):
                 new.gen_p_pu[gen.node] += gen.weight.real * step
+                stale.add("_dc_angles_rad")
             elif quantity.startswith("load.") and (load := grid.loads.get(index)):
                 new.load_pu[load.node] += load.weight * (step if quantity == "load.p_mw" else 1j * step)
-        for name in stale:
-            new.__dict__.pop(name, None)
+                stale.add("_dc_angles_rad")
+        for name in ("ybus", "_dc_model", "_dc_angles_rad"):
+            if name in stale:
+                new.__dict__.pop(name, None)
+            else:  # made here once, for all the states that share it
+                setattr(new, name, getattr(self, name))
+        return new
+
+    def scaled(self, factors: Factors) -> Self:
+        """The state with each load and generator of the file multiplied by a factor, in place of any earlier one."""
+        new = copy.copy(self)
+        new.factors = factors
+        new.other_demand_pu = self.grid.other_demand_pu + self.grid.injectors.by_node(factors - 1, self.grid.n_nodes)
+        if "_dc_angles_rad" in new.__dict__:
+            del new._dc_angles_rad
         return new
 
     def solve(self, *, q_limits: bool = True, flat_start: bool = False) -> Solution | None:
@@ -87,12 +105,21 @@ class Screen:
         *,
         q_limits: bool = True,
         flat_start: bool = False,
+        near: Solution | None = None,
     ) -> Solution | None:
+        """One try, from the DC start unless it is told to start flat or from the solution of a state nearby."""
         grid, ybus = self.grid, self.ybus
-        demand = grid.other_demand_pu + load_scale * self.load_pu
+        demand = self.other_demand_pu + load_scale * self.load_pu
         injection = self.gen_p_pu - demand
-        fixed_rad, per_load_rad = self._dc_angles_rad
-        v_pu = self.vm_pu * (1 + 0j if flat_start else np.exp(1j * (fixed_rad + load_scale * per_load_rad)))
+        if near:
+            v_pu = np.where(grid.is_pv | grid.is_slack, self.vm_pu * near.v_pu / np.abs(near.v_pu), near.v_pu)
+        elif flat_start:
+            v_pu = self.vm_pu + 0j
+            v_pu[grid.slack_nodes] *= np.exp(1j * (grid.slack_va_rad - grid.slack_va_rad[0]))
+        elif (angles_rad := self._dc_angles_rad) is None:
+            return None
+        else:
+            v_pu = self.vm_pu * np.exp(1j * (angles_rad[0] + load_scale * angles_rad[1]))
         is_pv, newton = grid.is_pv, self._newton
         while True:
             pv, pq = grid.nodes[is_pv], grid.nodes[~(is_pv | grid.is_slack)]
@@ -124,6 +151,8 @@ class Screen:
             high = _NO_LIMIT_MVAR if math.isnan(gen.max_q_mvar) else gen.max_q_mvar
             q_mvar = low + share[node] * (high - low) if range_pu[node] > 0 else generation_mva[node].imag
             gen_mva[index] = complex(self.values["gen.p_mw", index] * weight.real * grid.base_mva, q_mvar)
+            if index in grid.slack_gens:
+                gen_mva[index] = generation_mva[node]
         return Flow(
             vm_pu=dict.fromkeys(inventory.bus_kv, math.nan) | {bus: vm_pu[at] for bus, at in grid.node_of_bus.items()},
             gen_mva=gen_mva,
@@ -134,25 +163,30 @@ class Screen:
 
     @cached_property
     def ybus(self) -> Any:
-        return self._assemble(np.r_[self.branch_terms[:4].ravel(), self.shunt_pu])
+        return self._assemble(np.concatenate([self.branch_terms[:4].ravel(), self.shunt_pu]))
 
     @cached_property
     def _dc_model(self) -> Any:
-        """The factorised DC power flow, with each slack's row holding its angle fixed."""
+        """The factorised DC power flow, with each slack's row holding its angle fixed. None if singular."""
         from scipy.sparse.linalg import splu
 
         grid, b_pu = self.grid, self.branch_terms[4].real
-        matrix = self._assemble(np.r_[b_pu, -b_pu, -b_pu, b_pu, np.zeros(grid.n_nodes)])
+        matrix = self._assemble(np.concatenate([b_pu, -b_pu, -b_pu, b_pu, np.zeros(grid.n_nodes)]))
         in_slack_row = grid.is_slack[grid.rows]
         matrix.data[in_slack_row] = (grid.rows == grid.columns)[in_slack_row]
-        return splu(matrix)
+        try:
+            return splu(matrix)
+        except RuntimeError:
+            return None
 
     @cached_property
-    def _dc_angles_rad(self) -> NDArray[np.float64]:
+    def _dc_angles_rad(self) -> NDArray[np.float64] | None:
         """The DC start as two rows: a fixed part, and a part that grows with the load."""
+        if self._dc_model is None:
+            return None
         grid = self.grid
         shifted_pu = (self.branch_terms[4] * self.branch_terms[5]).real
-        fixed_pu = self.gen_p_pu - grid.other_demand_pu.real - self.shunt_pu.real
+        fixed_pu = self.gen_p_pu - self.other_demand_pu.real - self.shunt_pu.real
         fixed_pu += np.bincount(grid.from_node, shifted_pu, grid.n_nodes)
         fixed_pu -= np.bincount(grid.to_node, shifted_pu, grid.n_nodes)
         sides = np.array([fixed_pu, -self.load_pu.real])
@@ -160,9 +194,7 @@ class Screen:
         return np.asarray(self._dc_model.solve(sides.T).T)
 
     def _assemble(self, terms: NDArray[Any]) -> Any:
-        from scipy.sparse import csc_matrix
-
-        grid = self.grid
-        data = np.zeros(len(grid.rows), terms.dtype)
-        np.add.at(data, grid.entry_of_term, terms)
-        return csc_matrix((data, grid.rows, grid.column_starts), shape=(grid.n_nodes, grid.n_nodes))
+        matrix = copy.copy(self.grid.pattern)  # a new matrix would check its indices again
+        matrix.data = np.zeros(len(self.grid.rows), terms.dtype)
+        np.add.at(matrix.data, self.grid.entry_of_term, terms)
+        return matrix

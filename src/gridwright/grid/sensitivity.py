@@ -1,14 +1,16 @@
-"""The first-order effect of each control on loadability.
+"""The first-order effect of each control on loadability, or on voltages.
 
 At the nose the power-flow Jacobian is singular. With w its left null vector and F the mismatch, a
 control p moves the nose by -w.dF/dp / w.dF/dλ (Greene, Dobson and Alvarado, IEEE Trans. Power
-Systems 12(1), 1997). One factorisation serves every control.
+Systems 12(1), 1997). Away from the nose, the adjoint of a sum of voltages takes the place of w. One
+factorisation serves every control.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridwright.grid.screen import Phasors, Screen, Solution
 from gridwright.grid.state import Change
@@ -16,30 +18,78 @@ from gridwright.grid.state import Change
 
 def loadability_gains(screen: Screen, nose: Solution, changes: Iterable[Change]) -> list[float]:
     """The estimated gain in loadability from each control change, made alone."""
-    grid, v_pu = screen.grid, nose.v_pu
-    ds_dva, ds_dvm = _power_derivatives(screen, v_pu)
-    # Real part: the loadability lost to 1 pu more P drawn at a node. Imaginary part: the same for Q.
-    price = _left_null_vector(screen, nose, ds_dva, ds_dvm)
-    price /= np.vdot(price, screen.load_pu).real
-    entry_rows = np.r_[grid.rows, grid.nodes]
-    loss_per_vm = np.bincount(np.r_[grid.columns, grid.nodes], (price[entry_rows].conj() * ds_dvm).real)
+    linear = Linearised(screen, nose)
+    return linear.gains(linear.nose_prices(screen.load_pu), changes)
 
-    def loss(node: int, current_pu: complex) -> float:
-        return float((price[node].conjugate() * v_pu[node] * current_pu.conjugate()).real)
 
-    gains = []
-    for quantity, index, value in changes:
-        lost = 0.0
-        if quantity == "gen.vm_pu" and (gen := grid.gens.get(index)) and nose.is_pv[gen.node]:
-            lost = loss_per_vm[gen.node] * (value - screen.vm_pu[gen.node])
-        elif quantity == "shunt.step" and (shunt := grid.shunts.get(index)):
-            lost = loss(shunt.node, shunt.weight * (value - screen.values[quantity, index]) * v_pu[shunt.node])
-        elif quantity == "trafo.tap_pos" and (branch := grid.branch_of_trafo.get(index)) is not None:
-            y_ff, y_tf, y_ft, y_tt = (grid.trafo_terms(index, value) - screen.branch_terms[:, branch])[:4]
-            start, end = grid.from_node[branch], grid.to_node[branch]
-            lost = loss(start, y_ff * v_pu[start] + y_ft * v_pu[end]) + loss(end, y_tf * v_pu[start] + y_tt * v_pu[end])
-        gains.append(0.0 - float(lost))
-    return gains
+class Linearised:
+    """The power flow around one solution.
+
+    A node's price is what some measure loses to 1 pu more P drawn there (the real part) or Q (the imaginary).
+    """
+
+    def __init__(self, screen: Screen, solution: Solution) -> None:
+        from scipy.sparse import csc_matrix
+        from scipy.sparse.linalg import splu
+
+        self.screen, self.solution = screen, solution
+        grid, n = screen.grid, screen.grid.n_nodes
+        ds_dva, ds_dvm = _power_derivatives(screen, solution.v_pu)
+        self._ds_dvm, self._rows, self._columns = ds_dvm, np.r_[grid.rows, grid.nodes], np.r_[grid.columns, grid.nodes]
+        rows, columns = self._rows, self._columns
+        self.holds_voltage = grid.is_slack | solution.is_pv
+        is_moving = ~grid.is_slack & grid.is_joined
+        self._is_free = is_free = np.r_[is_moving, is_moving & ~solution.is_pv]  # angles, then magnitudes
+        entries = np.r_[ds_dva.real, ds_dvm.real, ds_dva.imag, ds_dvm.imag]
+        cells = np.r_[rows, rows, rows + n, rows + n], np.r_[columns, columns + n, columns, columns + n]
+        self._jacobian = splu(csc_matrix((entries, cells), shape=(2 * n, 2 * n))[is_free][:, is_free])
+
+    def motion(self, growth_pu: Phasors) -> NDArray[np.float64]:
+        """How far each angle, and then each magnitude, falls as demand grows in a direction."""
+        fall = np.zeros(len(self._is_free))
+        fall[self._is_free] = self._jacobian.solve(np.r_[growth_pu.real, growth_pu.imag][self._is_free])
+        return fall
+
+    def nose_prices(self, growth_pu: Phasors) -> Phasors:
+        """The prices in loadability, where that is the factor on a direction in which demand grows."""
+        prices = self._adjoint(self.motion(growth_pu))  # inverse iteration
+        prices /= np.vdot(prices, growth_pu).real or 1.0
+        return prices
+
+    def voltage_prices(self, weights: NDArray[np.float64]) -> Phasors:
+        """The prices in a weighted sum of the nodes' voltages."""
+        return self._adjoint(np.r_[np.zeros_like(weights), weights])
+
+    def gains(self, prices: Phasors, changes: Iterable[Change]) -> list[float]:
+        """What the priced measure gains from each control change, made alone."""
+        screen, grid, v_pu = self.screen, self.screen.grid, self.solution.v_pu
+        loss_per_vm = np.bincount(self._columns, (prices[self._rows].conj() * self._ds_dvm).real)
+
+        def loss(node: int, current_pu: complex) -> float:
+            return float((prices[node].conjugate() * v_pu[node] * current_pu.conjugate()).real)
+
+        gains = []
+        for quantity, index, value in changes:
+            lost = 0.0
+            if quantity == "gen.vm_pu" and (gen := grid.gens.get(index)) and self.holds_voltage[gen.node]:
+                lost = loss_per_vm[gen.node] * (value - screen.vm_pu[gen.node])
+            elif quantity == "shunt.step" and (shunt := grid.shunts.get(index)):
+                added_pu = grid.shunt_change_pu(index, screen.values[quantity, index], value)
+                lost = loss(shunt.node, added_pu * v_pu[shunt.node])
+            elif branches := grid.tapped_branches.get((quantity, index)):
+                added = grid.tap_terms(quantity, index, value) - screen.branch_terms[:, branches]
+                for branch, (y_ff, y_tf, y_ft, y_tt) in zip(branches, added[:4].T, strict=True):
+                    start, end = grid.from_node[branch], grid.to_node[branch]
+                    lost += loss(start, y_ff * v_pu[start] + y_ft * v_pu[end])
+                    lost += loss(end, y_tf * v_pu[start] + y_tt * v_pu[end])
+            gains.append(0.0 - float(lost))
+        return gains
+
+    def _adjoint(self, weights: NDArray[np.float64]) -> Phasors:
+        vector: Any = np.zeros(len(self._is_free))
+        vector[self._is_free] = self._jacobian.solve(weights[self._is_free], "T")
+        active, reactive = np.split(vector, 2)
+        return np.asarray(active + 1j * reactive)
 
 
 def _power_derivatives(screen: Screen, v_pu: Phasors) -> tuple[Phasors, Phasors]:
@@ -49,20 +99,3 @@ def _power_derivatives(screen: Screen, v_pu: Phasors) -> tuple[Phasors, Phasors]
     injected = v_pu * (screen.ybus @ v_pu).conj()
     vm_pu = np.abs(v_pu)
     return np.r_[-1j * flows, 1j * injected], np.r_[flows / vm_pu[grid.columns], injected / vm_pu]
-
-
-def _left_null_vector(screen: Screen, nose: Solution, ds_dva: Phasors, ds_dvm: Phasors) -> Phasors:
-    from scipy.sparse import csc_matrix
-    from scipy.sparse.linalg import splu
-
-    grid, n = screen.grid, screen.grid.n_nodes
-    rows, columns = np.r_[grid.rows, grid.nodes], np.r_[grid.columns, grid.nodes]
-    is_free = np.r_[~grid.is_slack, ~(grid.is_slack | nose.is_pv)]  # angles, then magnitudes
-    entries = np.r_[ds_dva.real, ds_dvm.real, ds_dva.imag, ds_dvm.imag]
-    cells = np.r_[rows, rows, rows + n, rows + n], np.r_[columns, columns + n, columns, columns + n]
-    jacobian = splu(csc_matrix((entries, cells), shape=(2 * n, 2 * n))[is_free][:, is_free])
-    # Inverse iteration, started from the way the state moves as load grows.
-    motion: Any = jacobian.solve(np.r_[screen.load_pu.real, screen.load_pu.imag][is_free])
-    vector = np.zeros(2 * n)
-    vector[is_free] = jacobian.solve(motion, "T")
-    return vector[:n] + 1j * vector[n:]

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from gridwright.cpu_clock import off_the_clock
 from gridwright.errors import InputError
 from gridwright.grid import judge
 from gridwright.grid.flow import Flow
+from gridwright.grid.handover import HandedOver
 from gridwright.grid.inventory import Inventory, take_inventory
 from gridwright.grid.network_file import load_net
 from gridwright.grid.screen import Screen
@@ -33,6 +35,14 @@ def screen_of(state: GridState) -> Screen:
     return _load(state.network).screen.changed(state.changes)
 
 
+def compile_screen(net: Any) -> Screen:
+    """The screen for a network: its own method where that matches pandapower's, and otherwise pandapower itself."""
+    from gridwright.grid.arrays import CompiledGrid
+
+    grid = CompiledGrid(net)
+    return HandedOver(grid) if grid.unmodelled else Screen(grid)
+
+
 def probe(state: GridState) -> Flow | None:
     return judge.probe(_load(state.network).net, state.changes)
 
@@ -44,12 +54,9 @@ def _load(network: Network) -> _Loaded:
 
 @lru_cache(maxsize=64)
 def _load_for_thread(network: Network, _thread: int) -> _Loaded:
-    from gridwright.grid.arrays import CompiledGrid, UnmodelledError
-
-    net = load_net(network)
-    try:
-        return _Loaded(net, take_inventory(net), Screen(CompiledGrid(net)))
-    except UnmodelledError as error:
-        raise InputError(f"{network.source}: has {error}, which Gridwright does not model.") from error
-    except Exception as error:
-        raise InputError(f"{network.source}: pandapower cannot build a power flow from it: {error!r}") from error
+    with off_the_clock():
+        net = load_net(network)
+        try:
+            return _Loaded(net, take_inventory(net), compile_screen(net))
+        except Exception as error:
+            raise InputError(f"{network.source}: pandapower cannot build a power flow from it: {error!r}") from error

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-Quantity = Literal["gen.vm_pu", "shunt.step", "trafo.tap_pos", "gen.p_mw", "load.p_mw", "load.q_mvar"]
+Quantity = Literal[
+    "gen.vm_pu", "shunt.step", "trafo.tap_pos", "trafo3w.tap_pos", "gen.p_mw", "load.p_mw", "load.q_mvar"
+]
 
 
 class Change(NamedTuple):
