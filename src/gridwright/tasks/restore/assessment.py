@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 from gridwright.grid import solvers
+from gridwright.grid.controls import SECURE_BAND_PU as SECURE_BAND_PU
 from gridwright.grid.flow import TOLERANCES_MVA, Flow, Violation, violations
 from gridwright.grid.judge import LOCKED_OPTIONS
 from gridwright.grid.loadability import Diagnosis, diagnose, find_nose
@@ -13,7 +14,6 @@ from gridwright.grid.state import GridState
 Goal = Literal["restorebench", "stable", "secure"]
 
 SLOTS = 10
-SECURE_BAND_PU = (0.90, 1.10)
 QUALITY_BAND_PU = (0.95, 1.05)
 SAME_VOLTAGE_PU = 1e-6
 

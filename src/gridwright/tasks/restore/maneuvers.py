@@ -1,18 +1,20 @@
-"""The three maneuvers, and RestoreBench's rules for which are legal."""
+"""The three maneuvers, and the rules for which are legal: RestoreBench's, or a network's own ranges."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from gridwright.grid.controls import SETPOINT_BAND_PU, SETPOINT_STEP_PU
 from gridwright.grid.inventory import Inventory
 from gridwright.grid.state import Change, Quantity
 
 ACTIONS_VERSION = "restorebench-1"
-SETPOINT_BAND_PU = (0.95, 1.05)
-SETPOINT_STEP_PU = 0.01
 TAP_BAND = (-2, 2)
 _MATCH_TOLERANCE = 1e-10
+# The rules that a network may name in place of RestoreBench's. Both keep each control inside its own range.
+OWN_STEPS = "own_steps"  # a maneuver moves it by one position
+OWN_RANGES = "own_ranges"  # a maneuver moves it to any position
 
 Kind = Literal["GEN_V_SETPOINT", "SHUNT_STEP", "TAP_ADJUSTMENT"]
 _QUANTITY: dict[Kind, Quantity] = {
@@ -104,6 +106,9 @@ def resolve(maneuver: Maneuver, inventory: Inventory, saturated_gens: Collection
     if index not in devices:
         raise IllegalManeuverError(f"there is no {name} {index} in service")
     targets = _targets(inventory, quantity, index)
+    if targets and inventory.rules == OWN_RANGES:
+        now = setting(inventory, quantity, index)
+        targets = [each for each in inventory.controls[quantity, index].positions if each != now]
     for target in targets:
         if abs(target - value) <= _MATCH_TOLERANCE:
             change = Change(quantity, index, target)
@@ -115,7 +120,34 @@ def resolve(maneuver: Maneuver, inventory: Inventory, saturated_gens: Collection
     raise IllegalManeuverError(f"{name} {index} can move only to {' or '.join(f'{each:.12g}' for each in targets)}")
 
 
+def own_ranges(inventory: Inventory) -> Iterator[tuple[Kind, int, float, float]]:
+    """Each control that a maneuver can move under the network's own rules, with its lowest and highest position."""
+    for (quantity, index), control in inventory.controls.items():
+        if quantity in _KIND and _targets(inventory, quantity, index):
+            yield _KIND[quantity], index, control.positions[0], control.positions[-1]
+
+
+def setting(inventory: Inventory, quantity: Quantity, index: int) -> float:
+    if quantity == "gen.vm_pu":
+        return inventory.gens[index].vm_pu
+    return inventory.shunts[index].step if quantity == "shunt.step" else inventory.taps[index].tap_pos
+
+
 def _targets(inventory: Inventory, quantity: Quantity, index: int) -> list[float]:
+    """The moves on offer. Under OWN_RANGES these are the next position each way, and both ends."""
+    # pandapower refuses different setpoints on one bus, and a maneuver moves only one of them.
+    if quantity == "gen.vm_pu" and index in inventory.tied_gens:
+        return []
+    if inventory.rules not in (OWN_STEPS, OWN_RANGES):
+        return _published_targets(inventory, quantity, index)
+    control = inventory.controls.get((quantity, index))
+    now, positions = setting(inventory, quantity, index), control.positions if control else ()
+    below, above = [each for each in positions if each < now], [each for each in positions if each > now]
+    ends = below[:1] + above[-1:] if inventory.rules == OWN_RANGES else []
+    return sorted({*below[-1:], *above[:1], *ends})
+
+
+def _published_targets(inventory: Inventory, quantity: Quantity, index: int) -> list[float]:
     if quantity == "gen.vm_pu":
         vm_pu, (low, high) = inventory.gens[index].vm_pu, SETPOINT_BAND_PU
         if not low <= vm_pu <= high:

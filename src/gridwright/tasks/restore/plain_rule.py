@@ -9,8 +9,9 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from gridwright.grid.controls import SETPOINT_BAND_PU, SETPOINT_STEP_PU
 from gridwright.tasks.restore.assessment import SLOTS
-from gridwright.tasks.restore.maneuvers import SETPOINT_BAND_PU, SETPOINT_STEP_PU, Maneuver
+from gridwright.tasks.restore.maneuvers import Maneuver
 
 
 def propose(prompt: str) -> list[dict[str, Any]]:

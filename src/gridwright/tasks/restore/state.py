@@ -11,7 +11,7 @@ from gridwright.grid.state import Change, GridState
 from gridwright.tasks.protocol import Candidate, Check, Compute
 from gridwright.tasks.restore import options
 from gridwright.tasks.restore.assessment import Assessment, Goal, judged, screened
-from gridwright.tasks.restore.maneuvers import IllegalManeuverError, Maneuver, legal_changes, resolve
+from gridwright.tasks.restore.maneuvers import IllegalManeuverError, Maneuver, legal_changes, own_ranges, resolve
 from gridwright.tasks.restore.options import Option
 
 
@@ -37,6 +37,10 @@ class RestoreState:
     @cached_property
     def legal_maneuvers(self) -> list[Maneuver]:
         return [Maneuver.of(change) for change in self._legal_changes]
+
+    @property
+    def control_ranges(self) -> list[tuple[str, int, float, float]]:
+        return list(own_ranges(self.inventory))
 
     def why_illegal(self, maneuver: Maneuver) -> str | None:
         try:

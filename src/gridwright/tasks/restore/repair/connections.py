@@ -1,0 +1,158 @@
+"""Finds loads that reach no slack, and the fewest switchings that supply them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gridwright.grid.branches import OpenPoints, all_branches
+from gridwright.grid.injectors import power_mva
+from gridwright.tasks.restore.repair.bench import bench_for, screen_solves
+from gridwright.tasks.restore.repair.report import Finding
+from gridwright.tasks.restore.repair.steps import Step, fewest, trying
+
+LOADS = ("load", "motor", "asymmetric_load")
+# A path costs this for each edit and its impedance besides, so the shorter of two equal repairs wins.
+_EDIT = 1e7
+_NEW_SLACK = 10 * _EDIT
+
+Cell = tuple[str, int, str]
+
+
+def reconnect(net: Any) -> tuple[Finding | None, list[Step]]:
+    """Edits `net` until every load in service is supplied. Loads that nothing can reach are taken out."""
+    graph = _Graph(net)
+    distance, _ = graph.paths()
+    has_slack, dark = bool((distance < _EDIT).any()), graph.load_mw[graph.has_load & (distance >= _EDIT)]
+    if has_slack and not len(dark):
+        return None, []
+    finding = Finding("no_slack", "No external grid or slack generator is in service.")
+    if has_slack:
+        finding = Finding("island", f"{len(dark)} of the buses with load, {dark.sum():.6g} MW in all, reach no slack.")
+    steps = []
+    if np.isinf(distance).all():
+        steps.append(_new_slack(net))
+        steps[0].apply(net)
+        graph = _Graph(net)
+    for table, index, column in graph.cells_to_set(everywhere=not graph.has_load.any()):
+        is_slack = table == "ext_grid" or column == "slack"
+        reason = "it is the largest generator there" if column == "slack" else ""
+        steps.append(
+            Step.on(net, "set_slack" if is_slack else "reconnect", table, [index], column, new=True, reason=reason)
+        )
+    lost = net.bus.index[np.isinf(graph.paths()[0])]
+    for table in LOADS:
+        if len(rows := net[table][net[table].in_service & net[table].bus.isin(lost)]):
+            reason = "no branch or generator can supply it"
+            steps.append(Step.on(net, "shed_load", table, rows.index, "in_service", new=False, reason=reason))
+    for step in steps:
+        if step.action != "add_slack":
+            step.apply(net)
+    if has_slack:
+        steps += _more_ties(net, set(net.bus.index[distance >= _EDIT].tolist()))
+    return finding, steps
+
+
+def _more_ties(net: Any, were_dark: set[int]) -> list[Step]:
+    """Closes more of the branches to the area, if one is too weak to carry it and they are enough."""
+
+    def enough(steps: Sequence[Step]) -> bool:
+        with trying(net, steps):
+            return screen_solves(bench_for(net))
+
+    open_points = OpenPoints(net)
+    near = (each for each in all_branches(net) if {each.from_bus, each.to_bus} & were_dark)
+    cells = dict.fromkeys(cell for branch in near for cell in open_points(branch))
+    reason = "one connection is too weak"
+    ties = [Step.on(net, "reconnect", table, [i], column, new=True, reason=reason) for table, i, column in cells]
+    needed = fewest(ties, enough) if ties and not enough([]) and enough(ties) else []
+    for step in needed:
+        step.apply(net)
+    return needed
+
+
+def _new_slack(net: Any) -> Step:
+    bus, index = int(net.bus.vn_kv.fillna(0).idxmax()), int(max(net.ext_grid.index, default=-1)) + 1
+    reason = "the network has no source at all, so this one at the highest voltage is a guess; check its place"
+    return Step("add_slack", "ext_grid", (index,), (None,), "bus", new=bus, reason=reason)
+
+
+class _Graph:
+    """The buses, and one more node that stands for every slack."""
+
+    def __init__(self, net: Any) -> None:
+        place = {bus: number for number, bus in enumerate(net.bus.index.tolist())}
+        self.root, self.load_mw, self.has_load = len(place), np.zeros(len(place)), np.zeros(len(place), bool)
+        for table in LOADS:
+            rows = net[table][net[table].in_service]
+            power, places = power_mva(table, rows).to_numpy(complex), net.bus.index.get_indexer(rows.bus)
+            np.add.at(self.load_mw, places, np.nan_to_num(power.real))
+            self.has_load[places[power != 0]] = True
+        open_points = OpenPoints(net)
+        edges = [
+            (place[each.from_bus], place[each.to_bus], abs(complex(each.r_pu, each.x_pu)), open_points(each))
+            for each in all_branches(net)
+        ]
+        edges += [(self.root, place[bus], cost, cells) for bus, cost, cells in _sources(net)]
+        self.cells = [cells for *_, cells in edges]
+        self.ends = np.sort(np.array([edge[:2] for edge in edges], int).reshape(-1, 2))
+        self.length = (
+            np.array([cost if cost >= _EDIT and start == self.root else min(1.0, cost) for start, _, cost, _ in edges])
+            + 1e-9
+        )
+        self.n_edits = np.array([len(cells) for cells in self.cells], float)
+
+    def paths(self) -> tuple[Any, Any]:
+        """The cost of supplying each bus, and the edge by which it is reached."""
+        from scipy.sparse import csr_matrix
+        from scipy.sparse.csgraph import dijkstra
+
+        size, cost = self.root + 1, self.length + _EDIT * self.n_edits
+        by_cost = np.argsort(cost, kind="stable")
+        pairs, first = np.unique(self.ends[by_cost] @ [size, 1], return_index=True)  # the cheapest of parallel edges
+        edges = by_cost[first]
+        graph = csr_matrix((cost[edges], tuple(self.ends[edges].T)), shape=(size, size))
+        distance, parent = dijkstra(graph, directed=False, indices=self.root, return_predecessors=True)
+        reached = np.flatnonzero(parent >= 0)
+        via = np.full(size, -1)
+        via[reached] = edges[np.searchsorted(pairs, np.sort(np.c_[reached, parent[reached]]) @ [size, 1])]
+        return distance[:-1], via
+
+    def cells_to_set(self, *, everywhere: bool) -> list[Cell]:
+        """Supplies the nearest dark load, and again until none can be reached."""
+        edges_of: dict[Cell, list[int]] = {}
+        for edge, cells in enumerate(self.cells):
+            for cell in cells:
+                edges_of.setdefault(cell, []).append(edge)
+        chosen: list[Cell] = []
+        while True:
+            distance, via = self.paths()
+            dark = np.flatnonzero((self.has_load | everywhere) & (distance >= _EDIT) & np.isfinite(distance))
+            if not len(dark):
+                return chosen
+            node, path = int(dark[distance[dark].argmin()]), list[int]()
+            while node != self.root:
+                path.insert(0, edge := int(via[node]))
+                node = int(self.ends[edge].sum()) - node
+            self.length[path[0]] = 1e-9  # a generator that is made the slack is paid for once
+            for cell in (cell for edge in path for cell in self.cells[edge] if cell in edges_of):
+                self.n_edits[edges_of.pop(cell)] -= 1
+                chosen.append(cell)
+
+
+def _sources(net: Any) -> Iterator[tuple[int, float, list[Cell]]]:
+    """Each slack, and each element that could be one: its bus, its cost, and the cells that must be set."""
+    dead = set(net.bus.index[~net.bus.in_service].tolist())
+
+    def switched_off(table: str, row: Any) -> list[Cell]:
+        parts = [(table, row.Index)] * (not row.in_service) + [("bus", row.bus)] * (row.bus in dead)
+        return [(name, index, "in_service") for name, index in parts]
+
+    for table, rows in (("ext_grid", net.ext_grid), ("vsc", net.vsc[net.vsc.control_mode_ac == "slack"])):
+        yield from ((row.bus, 0.0, switched_off(table, row)) for row in rows.itertuples())
+    size_mw = net.gen.reindex(columns=["p_mw", "max_p_mw"]).astype(float).max(axis=1).fillna(0)
+    for row, rank in zip(net.gen.itertuples(), size_mw.rank(ascending=False, pct=True), strict=True):
+        if row.slack:
+            yield row.bus, 0.0, switched_off("gen", row)
+        elif row.in_service:
+            yield row.bus, _NEW_SLACK + rank * _EDIT / 2, [*switched_off("gen", row), ("gen", row.Index, "slack")]

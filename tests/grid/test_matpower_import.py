@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from gridwright.opf.cases.reading import find_case
+from gridwright.tasks.restore.network_sources import read_net
+from support.networks import solves
+from support.octave import run_matpower
+
+# Between them: base kV 0, unit conversions in code, transformer charging, phase shifts and shared buses.
+CASES = ("case14", "case33bw", "case300", "case57", "case69", "case89pegase", "case24_ieee_rts")
+
+
+def solved(path):
+    net = read_net(path)
+    assert solves(net, enforce_q_lims=False)
+    return net
+
+
+def test_imported_cases_give_matpowers_voltages(tmp_path):
+    code = "".join(f"out.{name} = runpf('{name}', mpoption('verbose', 0, 'out.all', 0)).bus;\n" for name in CASES)
+    expected = run_matpower(code + "mpc = loadcase('case33bw'); save('-v7', 'feeder.mat', 'mpc');", tmp_path)
+    for name, path in [*((name, find_case(name)) for name in CASES), ("case33bw", tmp_path / "feeder.mat")]:
+        bus = expected[name]
+        ours = solved(path).res_bus.loc[bus[:, 0].astype(int)]
+        np.testing.assert_allclose(ours.vm_pu, bus[:, 7], atol=1e-7, err_msg=name)
+        np.testing.assert_allclose(ours.va_degree, bus[:, 8], atol=1e-5, err_msg=name)
+
+
+def test_the_33_bus_feeder_has_its_well_known_losses_and_lowest_voltage():
+    net = solved(find_case("case33bw"))
+    assert net.res_line.pl_mw.sum() == pytest.approx(0.2027, abs=1e-4)
+    assert (net.res_bus.vm_pu.idxmin(), round(net.res_bus.vm_pu.min(), 4)) == (18, 0.9131)
