@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gridwright.api.blocking import wait_for
 from gridwright.errors import InputError
+from gridwright.files import validated
 from gridwright.sweep.workers import open_workers
 from gridwright.tasks.restore.corpus import Corpus
-from gridwright.tasks.restore.generation.corpus import generate_corpus
+from gridwright.tasks.restore.generation.corpus import Kind, generate_corpus
 
 
 @dataclass(frozen=True)
@@ -20,22 +21,35 @@ class Generated:
 
 
 def generate_restore(
-    grid: str,
+    grid: str | Path,
     out: str | Path,
     *,
     count: int = 46,
     seed: int = 0,
+    scenario_class: str = "load_pocket",
+    goal: str = "stable",
     scheduler: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Generated:
-    """Makes a restoration corpus for `case118` or `case89pegase`. The same call resumes it."""
+    """Makes a restoration corpus from a network file, or one of pandapower's by name. The same call resumes it.
+
+    `scenario_class` is `load_pocket` or `mis_set`, and every witness meets `goal`: `stable` or `secure`.
+    """
     if count < 1:
         raise InputError("--count: must be at least 1.")
+    kind = validated({"scenario_class": scenario_class.replace("-", "_"), "goal": goal}, Kind, "Options")
 
     async def work() -> Corpus:
         async with open_workers(scheduler) as workers:
             return await generate_corpus(
-                grid, count, seed, Path(out), workers, workers.count, lambda done: on_progress(done, count)
+                str(grid),
+                count,
+                seed,
+                Path(out),
+                workers,
+                lambda done: on_progress(done, count),
+                kind=kind,
+                n_workers=workers.count,
             )
 
     corpus = wait_for(work())

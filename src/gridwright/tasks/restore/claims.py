@@ -4,15 +4,15 @@ from gridwright.grid import solvers
 from gridwright.grid.state import GridState
 from gridwright.tasks.protocol import INVALID_ACTION, Compute
 from gridwright.tasks.restore.assessment import SLOTS, Goal, judged
-from gridwright.tasks.restore.corpus import DEEP, Corpus, Scenario
+from gridwright.tasks.restore.corpus import BEYOND_GREEDY, DEEP, Corpus, Scenario
 from gridwright.tasks.restore.maneuvers import Maneuver
-from gridwright.tasks.restore.search import Plan, short_solutions
+from gridwright.tasks.restore.search import Plan, greedy_plan, short_solutions
 from gridwright.tasks.restore.state import RestoreState
 from gridwright.tasks.restore.task import RestoreAttempt
 
 
 async def broken_claims(corpus: Corpus, scenario: Scenario, compute: Compute, *, exhaustive: bool) -> list[str]:
-    """`exhaustive` also tries every pair of moves where the label says that none solves."""
+    """`exhaustive` also runs the search that a label says fails: every pair of moves, or greedy."""
     problems = []
     if corpus.goal == "secure":
         if (await compute(judged, scenario.grid, corpus.goal)).secure:
@@ -21,8 +21,10 @@ async def broken_claims(corpus: Corpus, scenario: Scenario, compute: Compute, *,
         problems.append("it converges before any maneuver")
     if reason := await _witness_fault(scenario, corpus.goal, compute):
         problems.append(reason)
-    if exhaustive and scenario.difficulty == DEEP and (plan := await compute(_shortcut, scenario.grid, corpus.goal)):
-        problems.append(f"it is labelled {DEEP}, but is solved by {', '.join(str(Maneuver.of(c)) for c in plan)}")
+    search = {DEEP: _shortcut, BEYOND_GREEDY: greedy_plan}.get(scenario.difficulty)
+    if exhaustive and search and (plan := await compute(search, scenario.grid, corpus.goal)):
+        moves = ", ".join(str(Maneuver.of(change)) for change in plan)
+        problems.append(f"it is labelled {scenario.difficulty}, but is solved by {moves}")
     # Published corpora repeat leakage groups, and claim nothing of them.
     twins = [each.id for each in corpus.scenarios.values() if each.leakage_group == scenario.leakage_group]
     if corpus.goal != "restorebench" and scenario.leakage_group and len(twins) > 1:

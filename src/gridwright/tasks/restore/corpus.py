@@ -9,6 +9,8 @@ from gridwright.tasks.restore.assessment import Goal
 from gridwright.tasks.restore.maneuvers import Maneuver
 
 DEEP = "DEEP"  # no solution of one or two moves on the screen; the others are DIRECT and SEQUENTIAL
+UNPROVEN = "UNPROVEN"  # the network is too large to try every shorter plan than the witness
+WITHIN_GREEDY, BEYOND_GREEDY = "WITHIN_GREEDY", "BEYOND_GREEDY"  # under the secure goal, by what `greedy` does
 
 
 @dataclass(frozen=True)

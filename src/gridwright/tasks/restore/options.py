@@ -1,6 +1,6 @@
 """Weighs the moves open in a state against a goal. These functions run in workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gridwright.grid import solvers
@@ -8,11 +8,13 @@ from gridwright.grid.flow import violations
 from gridwright.grid.inventory import Inventory
 from gridwright.grid.loadability import find_nose, solve_at
 from gridwright.grid.ranking import rank_by_loadability
-from gridwright.grid.screen import Screen
+from gridwright.grid.screen import Screen, Solution
 from gridwright.grid.sensitivity import loadability_gains
 from gridwright.grid.state import Change, GridState
 from gridwright.tasks.restore.assessment import SECURE_BAND_PU, Goal
 from gridwright.tasks.restore.maneuvers import Maneuver
+
+Noses = Callable[[GridState], Solution | None]  # `nose_of`, with a memory for the length of one search
 
 
 class Option(NamedTuple):
@@ -52,13 +54,20 @@ def try_out(screen: Screen, inventory: Inventory, goal: Goal) -> Trial:
     return Trial(True, not breaks_limits and not (goal == "secure" and excursion_pu), breaks_limits, excursion_pu)
 
 
-def weigh(state: GridState, changes: Sequence[Change], goal: Goal, n_exact: int) -> list[Option]:
+def nose_of(state: GridState) -> Solution | None:
+    return find_nose(solvers.screen_of(state))
+
+
+def weigh(
+    state: GridState, changes: Sequence[Change], goal: Goal, n_exact: int, noses: Noses | None = None
+) -> list[Option]:
     """The changes, best first: by loadability, and for the secure goal by voltages once the state solves."""
     screen, inventory = solvers.screen_of(state), solvers.inventory_of(state)
-    nose = find_nose(screen)
+    nose = noses(state) if noses else find_nose(screen)
+    nose_after = (lambda change: noses(state.changed([change]))) if noses else None
     mending_voltages = goal == "secure" and bool(try_out(screen, inventory, goal).excursion_pu)
     options = []
-    for change, loadability, exact in rank_by_loadability(screen, nose, changes, n_exact):
+    for change, loadability, exact in rank_by_loadability(screen, nose, changes, n_exact, nose_after):
         option = Option(change, loadability, loadability, exact)
         if exact or mending_voltages:
             option = option._replace(**try_out(screen.changed([change]), inventory, goal)._asdict())

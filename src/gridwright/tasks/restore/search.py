@@ -1,13 +1,15 @@
 """Searches on the screen for maneuvers that reach a goal. These functions run in workers."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from gridwright.grid import solvers
 from gridwright.grid.flow import LIMIT_SLACK
+from gridwright.grid.loadability import gens_at_q_limit
 from gridwright.grid.state import Change, GridState
-from gridwright.tasks.restore.assessment import SLOTS, Goal, judged, screened
+from gridwright.tasks.restore.assessment import SLOTS, Goal, judged
 from gridwright.tasks.restore.maneuvers import legal_changes
-from gridwright.tasks.restore.options import try_out, weigh
+from gridwright.tasks.restore.options import Noses, nose_of, try_out, weigh
 
 Plan = tuple[Change, ...]
 BEAM_WIDTH = 3
@@ -17,14 +19,14 @@ def short_solutions(state: GridState, goal: Goal, max_moves: int) -> Iterator[Pl
     """Every distinct state within `max_moves` legal moves that meets the goal on the screen, nearest first."""
     screen, inventory = solvers.screen_of(state), solvers.inventory_of(state)
     frontier: list[Plan] = [()]
-    seen = {state.changes}
+    seen: set[frozenset[Change]] = set()
     for _ in range(max_moves):
         plans, frontier = frontier, []
         for plan in plans:
-            parent_state, parent = state.changed(plan), screen.changed(plan)
-            for change in _legal(parent_state):
-                if (changes := parent_state.changed([change]).changes) not in seen:
-                    seen.add(changes)
+            parent = screen.changed(plan)
+            for change in legal_now(state.changed(plan)):
+                if (moves := frozenset({each[:2]: each for each in (*plan, change)}.values())) not in seen:
+                    seen.add(moves)
                     frontier.append((*plan, change))
                     if try_out(parent.changed([change]), inventory, goal).reaches_goal:
                         yield frontier[-1]
@@ -33,11 +35,12 @@ def short_solutions(state: GridState, goal: Goal, max_moves: int) -> Iterator[Pl
 def find_witness(state: GridState, goal: Goal) -> Plan | None:
     """A plan that the judge accepts, by beam search on the goal's score."""
     beam: list[Plan] = [()]
+    noses = cache(nose_of)  # a child's nose is needed again as a parent, and moves commute
     for _ in range(SLOTS):
         children: dict[GridState, tuple[float, Plan]] = {}
         for plan in beam:
             here = state.changed(plan)
-            for option in weigh(here, _witness_moves(here), goal, BEAM_WIDTH)[:BEAM_WIDTH]:
+            for option in weigh(here, _witness_moves(here, noses), goal, BEAM_WIDTH, noses)[:BEAM_WIDTH]:
                 longer = (*plan, option.change)
                 if option.reaches_goal and judged(state.changed(longer), goal).meets(goal):
                     return longer
@@ -46,11 +49,27 @@ def find_witness(state: GridState, goal: Goal) -> Plan | None:
     return None
 
 
-def _legal(state: GridState) -> list[Change]:
-    return list(legal_changes(solvers.inventory_of(state), screened(state).saturated_gens))
+def greedy_plan(state: GridState, goal: Goal) -> Plan | None:
+    """The moves with which the screen expects the `greedy` graph to reach the goal, if it does within the slots."""
+    noses, plan = cache(nose_of), list[Change]()
+    for _ in range(SLOTS):
+        here = state.changed(plan)
+        if not (options := weigh(here, legal_now(here, noses), goal, 1, noses)):
+            break
+        plan.append(options[0].change)
+        if options[0].reaches_goal:
+            return tuple(plan)
+    return None
 
 
-def _witness_moves(state: GridState) -> list[Change]:
+def legal_now(state: GridState, noses: Noses = nose_of) -> list[Change]:
+    """The legal moves. The nose is searched only if it is what decides which generators are saturated."""
+    screen = solvers.screen_of(state)
+    saturated = () if screen.solve() else gens_at_q_limit(screen, lambda: noses(state))
+    return list(legal_changes(solvers.inventory_of(state), saturated))
+
+
+def _witness_moves(state: GridState, noses: Noses) -> list[Change]:
     """The legal moves, less those that lower a generator already at its lower Q limit."""
     screen, inventory = solvers.screen_of(state), solvers.inventory_of(state)
     unlimited = screen.solve(q_limits=False)
@@ -58,7 +77,7 @@ def _witness_moves(state: GridState) -> list[Change]:
     floored = {i for i, power in outputs_mva.items() if power.imag < inventory.gens[i].min_q_mvar - LIMIT_SLACK}
     return [
         change
-        for change in _legal(state)
+        for change in legal_now(state, noses)
         if not (
             change.quantity == "gen.vm_pu"
             and change.element_id in floored

@@ -1,6 +1,7 @@
 """Runs trials until a corpus is full. The result depends on the seed alone, not on workers or restarts."""
 
 import asyncio
+import hashlib
 import json
 import math
 import random
@@ -9,21 +10,43 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from gridwright.errors import InputError, suggest
-from gridwright.files import digest, read_text, write_whole
+from gridwright.errors import InputError
+from gridwright.files import Settings, digest, read_bytes, read_text, write_whole
 from gridwright.tasks.protocol import Compute
 from gridwright.tasks.restore.assessment import solver_stamp
 from gridwright.tasks.restore.corpus import Corpus, Scenario
 from gridwright.tasks.restore.corpus_files import open_corpus, write_corpus
-from gridwright.tasks.restore.generation.recipes import GRID_NAMES, Pocket, gather
-from gridwright.tasks.restore.generation.trial import Found, try_pocket
+from gridwright.tasks.restore.generation.found import Found
+from gridwright.tasks.restore.generation.mis_set import try_mis_set
+from gridwright.tasks.restore.generation.recipes import GRID_NAMES, Ingredients, Pocket, gather
+from gridwright.tasks.restore.generation.secure import try_secure
+from gridwright.tasks.restore.generation.trial import try_pocket
 from gridwright.tasks.restore.maneuvers import Maneuver
 
+HARD_SHARE = {"stable": 1 / 2, "secure": 5 / 8}
+TRIALS_PER_SCENARIO = 12
 _TRIAL = TypeAdapter[Found | None](Found | None)
 _CHECKPOINTS = "unfinished"
+
+
+class Kind(Settings):
+    scenario_class: Literal["load_pocket", "mis_set"] = "load_pocket"
+    goal: Literal["stable", "secure"] = "stable"
+
+    def trial(self, ingredients: Ingredients, pocket: Pocket, hard: bool, seed: str) -> tuple[Any, ...]:
+        """The function that makes one scenario, then its arguments."""
+        shared = ingredients.base, ingredients.profiles, pocket, hard, seed
+        if self.goal == "secure":
+            return try_secure, *shared, self.scenario_class == "mis_set"
+        return try_mis_set if self.scenario_class == "mis_set" else try_pocket, *shared
+
+    @property
+    def suffix(self) -> str:
+        return "-secure" if self.goal == "secure" else "-mis-set" if self.scenario_class == "mis_set" else ""
 
 
 async def generate_corpus(
@@ -32,14 +55,21 @@ async def generate_corpus(
     seed: int,
     folder: Path,
     compute: Compute,
-    workers: int,
     on_found: Callable[[int], None],
+    *,
+    kind: Kind,
+    n_workers: int,
 ) -> Corpus:
-    """Makes `count` scenarios from distinct pockets, half of them with no solution of one or two moves."""
+    """Makes `count` scenarios from distinct pockets, the hard ones first, for as long as the network yields some.
+
+    Hard means that no one or two moves solve it or, under the secure goal, that greedy does not.
+    """
     case = {name: known for known, name in GRID_NAMES.items()}.get(case, case)
-    if case not in GRID_NAMES:
-        raise InputError(f"--grid: unknown network {case!r}. {suggest(case, GRID_NAMES)}")
-    provenance = {"network": case, "count": count, "seed": seed}
+    is_file = case not in GRID_NAMES and (path := Path(case).expanduser()).is_file()
+    grid_name = path.stem if is_file else GRID_NAMES.get(case, case)
+    # A file is known by its content, so that an edited one is not taken for the one that was begun.
+    identity = hashlib.sha256(read_bytes(path)).hexdigest()[:16] if is_file else case
+    provenance = {"network": identity, "count": count, "seed": seed, **kind.model_dump(exclude_defaults=True)}
     if (folder / "corpus.json").is_file():
         finished = open_corpus(str(folder.resolve()))
         if json.loads(read_text(folder / "corpus.json")).get("generated") == provenance:
@@ -48,7 +78,7 @@ async def generate_corpus(
     if folder.exists() and not checkpoints.is_dir() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder}: is in use, and nothing there is overwritten. Choose another --out.")
 
-    ingredients = await compute(gather, case)
+    ingredients = await compute(gather, str(path.resolve()) if is_file else case, kind.goal, cache=False)
     if count > len(ingredients.pockets):
         raise InputError(f"--count: {case} has only {len(ingredients.pockets)} distinct pockets. Ask for fewer.")
     checkpoints.mkdir(parents=True, exist_ok=True)
@@ -56,28 +86,31 @@ async def generate_corpus(
     pockets = rng.sample(ingredients.pockets, len(ingredients.pockets))
     stamp = solver_stamp()
 
-    async def trial(pocket: Pocket, deep: bool) -> tuple[Pocket, Found | None]:
-        name = f"{case} {seed} {pocket.anchor_bus} {pocket.scale_pu} {deep}"
-        path = checkpoints / f"{digest([name, stamp])}.json"
-        if not path.is_file():
-            made = await compute(try_pocket, ingredients.base, ingredients.profiles, pocket, deep, name, cache=False)
-            write_whole(path, _TRIAL.dump_json(made).decode())
-        return pocket, _TRIAL.validate_json(read_text(path))
+    async def trial(pocket: Pocket, hard: bool) -> tuple[Pocket, Found | None]:
+        name = f"{identity} {seed} {pocket.anchor_bus} {pocket.scale_pu} {hard}"
+        checkpoint = checkpoints / f"{digest([name, stamp, kind.model_dump()])}.json"
+        if not checkpoint.is_file():
+            made = await compute(*kind.trial(ingredients, pocket, hard, name), cache=False)
+            write_whole(checkpoint, _TRIAL.dump_json(made).decode())
+        return pocket, _TRIAL.validate_json(read_text(checkpoint))
 
     found: dict[Pocket, Found] = {}
-    for deep, wanted in ((True, math.ceil(count / 2)), (False, count)):
-        unused = iter([pocket for pocket in pockets if pocket not in found])
+    for hard, wanted in ((True, math.ceil(count * HARD_SHARE[kind.goal])), (False, count)):
+        unused = iter([pocket for pocket in pockets if pocket not in found][: TRIALS_PER_SCENARIO * max(count, 4)])
         running: deque[asyncio.Task[tuple[Pocket, Found | None]]] = deque()
         while len(found) < wanted:
             # No more trials are started than could be used, and they are accepted in the seeded order.
-            room = min(4 * workers, wanted - len(found)) - len(running)
-            running.extend(asyncio.create_task(trial(pocket, deep)) for pocket in islice(unused, room))
+            room = min(4 * n_workers, wanted - len(found)) - len(running)
+            running.extend(asyncio.create_task(trial(pocket, hard)) for pocket in islice(unused, room))
             if not running:
-                raise InputError(f"--count: {case} ran out of pockets after {len(found)} scenarios. Ask for fewer.")
+                break
             pocket, made = await running.popleft()
             if made:
                 found[pocket] = made
                 on_found(len(found))
+    if len(found) < count:
+        cure = "Ask for fewer." if found else "Try the other --class or --goal."
+        raise InputError(f"--count: {case} ran out of pockets after {len(found)} scenarios. {cure}")
 
     # Shuffled, so that an id says nothing of difficulty and the first few are a fair sample.
     chosen = rng.sample(list(found.values()), count)
@@ -91,8 +124,8 @@ async def generate_corpus(
         )
         for number, each in enumerate(chosen, 1)
     ]
-    name = GRID_NAMES[case] + (f"-seed{seed}" if seed else "")
-    corpus = Corpus(name, GRID_NAMES[case], folder, "stable", {each.id: each for each in scenarios})
+    name = grid_name + kind.suffix + (f"-seed{seed}" if seed else "")
+    corpus = Corpus(name, grid_name, folder, kind.goal, {each.id: each for each in scenarios})
     recipes = [each.model_dump(include={"profile", "anchor_bus", "scale_pu", "stress"}) for each in chosen]
     write_corpus(corpus, provenance, recipes)
     shutil.rmtree(checkpoints)

@@ -1,33 +1,24 @@
-"""Tries to make one scenario from one pocket. This runs in workers, and its seed decides everything."""
+"""The load-pocket class under the stable goal: RestoreBench's own kind of scenario.
+
+This runs in workers, and its seed decides everything.
+"""
 
 import random
 from collections.abc import Sequence
 
-from pydantic import BaseModel
-
 from gridwright.grid import solvers
 from gridwright.grid.flow import Flow, violations
 from gridwright.grid.inventory import Inventory
-from gridwright.grid.state import Change, GridState
-from gridwright.tasks.restore.assessment import judged
-from gridwright.tasks.restore.corpus import DEEP
-from gridwright.tasks.restore.generation.recipes import Pocket, Profile, stress_changes
-from gridwright.tasks.restore.search import Plan, find_witness, short_solutions
+from gridwright.grid.state import GridState
+from gridwright.tasks.restore.generation.found import Found, shortest_known
+from gridwright.tasks.restore.generation.recipes import Pocket, Profile, is_own, stressed
+from gridwright.tasks.restore.search import find_witness
 
 SCAN = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 7.25, 7.5, 8, 9, 10)
+OWN_SCAN = tuple(2.0**power for power in range(-1, 13))  # a distribution feeder collapses far above its load
 BOUNDARY_RESOLUTION = 0.02
 DEPTHS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)  # stress beyond the boundary
 PROFILES_TRIED = 3
-
-
-class Found(BaseModel):
-    profile: Profile
-    anchor_bus: int
-    scale_pu: float
-    stress: float
-    changes: tuple[Change, ...]
-    witness: Plan
-    difficulty: str
 
 
 def try_pocket(base: GridState, profiles: Sequence[Profile], pocket: Pocket, deep: bool, seed: str) -> Found | None:
@@ -40,34 +31,19 @@ def try_pocket(base: GridState, profiles: Sequence[Profile], pocket: Pocket, dee
         rung, tried = rng.randrange(len(DEPTHS) if deep else len(DEPTHS) // 2), set()
         while 0 <= rung < len(DEPTHS) and rung not in tried:
             tried.add(rung)
-            stress = round(boundary + DEPTHS[rung], 6)
-            state = _stressed(healthy, pocket, stress)
+            unit = max(1, boundary / 8) if is_own(solvers.inventory_of(base)) else 1
+            stress = round(boundary + unit * DEPTHS[rung], 6)
+            state = stressed(healthy, pocket, stress)
             witness = find_witness(state, "stable") if state and _is_reactive_deficit(state) else None
             if state is None or witness is None or (not deep and len(witness) > 2):
                 rung -= 1
             elif (deep and len(witness) <= 2) or solvers.probe(state) is not None:
                 rung += 1
+            elif found := shortest_known(state, "stable", witness, must_be_deep=deep):
+                return Found.at(profile, pocket, stress, state, *found)
             else:
-                shorter = next(short_solutions(state, "stable", min(2, len(witness) - 1)), None)
-                if shorter and (deep or not judged(state.changed(shorter), "stable").stable):
-                    rung += 1
-                    continue
-                witness = shorter or witness
-                return Found(
-                    profile=profile,
-                    anchor_bus=pocket.anchor_bus,
-                    scale_pu=pocket.scale_pu,
-                    stress=stress,
-                    changes=state.changes,
-                    witness=witness,
-                    difficulty=DEEP if deep else "DIRECT" if len(witness) == 1 else "SEQUENTIAL",
-                )
+                rung += 1
     return None
-
-
-def _stressed(healthy: GridState, pocket: Pocket, stress: float) -> GridState | None:
-    changes = stress_changes(solvers.inventory_of(healthy), pocket, stress)
-    return None if changes is None else healthy.changed(changes)
 
 
 def _solve(state: GridState, *, q_limits: bool = True) -> Flow | None:
@@ -79,10 +55,11 @@ def _solve(state: GridState, *, q_limits: bool = True) -> Flow | None:
 def _collapse_boundary(healthy: GridState, pocket: Pocket) -> float | None:
     """The least stress found to diverge, if voltage collapse is what ends the feasible range."""
     start = last = _solve(healthy)
-    solves, fails, scan = 0.0, None, iter(SCAN)
+    own = is_own(solvers.inventory_of(healthy))
+    solves, fails, scan = 0.0, None, iter(OWN_SCAN if own else SCAN)
     while fails is None or fails - solves > BOUNDARY_RESOLUTION:
         stress = next(scan, None) if fails is None else (solves + fails) / 2
-        if stress is None or (state := _stressed(healthy, pocket, stress)) is None:
+        if stress is None or (state := stressed(healthy, pocket, stress)) is None:
             return None
         if (flow := _solve(state)) is None:
             fails = stress
@@ -90,7 +67,7 @@ def _collapse_boundary(healthy: GridState, pocket: Pocket) -> float | None:
             return None
         else:
             solves, last = stress, flow
-    return fails if start and last and _reserves_ran_out(start, last, solvers.inventory_of(healthy)) else None
+    return fails if own or (start and last and _reserves_ran_out(start, last, solvers.inventory_of(healthy))) else None
 
 
 def _reserves_ran_out(start: Flow, last: Flow, inventory: Inventory) -> bool:
@@ -103,9 +80,16 @@ def _reserves_ran_out(start: Flow, last: Flow, inventory: Inventory) -> bool:
 
 
 def _is_reactive_deficit(state: GridState) -> bool:
-    """It diverges from both starts, and would solve if some generator had clearly more reactive power."""
+    """It diverges from both starts, and would solve if some generator had clearly more reactive power.
+
+    A user's network may have no generator, so there the witness is what shows the deficit.
+    """
     screen, inventory = solvers.screen_of(state), solvers.inventory_of(state)
-    if screen.solve() or screen.solve(flat_start=True) or not (flow := _solve(state, q_limits=False)):
+    if screen.solve() or screen.solve(flat_start=True):
+        return False
+    if is_own(inventory):
+        return True
+    if not (flow := _solve(state, q_limits=False)):
         return False
     if any(violation.code != "GEN_Q_LIMIT" for violation in violations(flow, inventory)):
         return False
