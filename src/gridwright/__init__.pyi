@@ -10,6 +10,7 @@ from .api.reading import list_episodes as list_episodes
 from .api.reading import show as show
 from .api.reporting import report as report
 from .api.reporting import view as view
+from .api.restoring import restore as restore
 from .api.running import DryRun as DryRun
 from .api.running import RunResult as RunResult
 from .api.running import dry_run as dry_run
@@ -48,6 +49,7 @@ from .tasks.protocol import Task as Task
 from .tasks.protocol import Verdict as Verdict
 from .tasks.records import Finding as Finding
 from .tasks.restore.maneuvers import Maneuver as Maneuver
+from .tasks.restore.repair.report import Repair as Repair
 from .tasks.restore.state import RestoreState as RestoreState
 from .tasks.task_analysis import Mode as Mode
 from .tasks.task_analysis import TaskAnalysis as TaskAnalysis
