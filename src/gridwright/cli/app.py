@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from gridwright.cli import generating, optimising, reading, running, scoring, serving, three_bus, verifying, workspace
+from gridwright.cli import (
+    generating,
+    optimising,
+    reading,
+    restoring,
+    running,
+    scoring,
+    serving,
+    three_bus,
+    verifying,
+    workspace,
+)
 from gridwright.cli.terminal import printable
 from gridwright.errors import InputError, StoppedEarlyError
 
@@ -30,6 +41,7 @@ app.command()(optimising.opf)
 generate.command("three-bus")(three_bus.generate_three_bus)
 app.command()(workspace.init)
 app.command()(serving.mcp)
+app.command()(restoring.restore)
 app.command("list")(workspace.list_names)
 
 
