@@ -63,11 +63,11 @@ def _functions(
     weights = _split(column_weights, widths)[1:]
     values, jacobians, hessians = [x], [casadi.MX(0, 0)], [casadi.MX(0, 0)]
     for (kernel, count), *vectors in zip(counts, arguments, constants, weights, strict=True):
-        tables = [casadi.reshape(vector, vector.numel() // count, count) for vector in vectors]
-        value, jacobian, hessian = kernel.functions
-        values.append(casadi.vec(value.map(count)(*tables[:2])))
-        jacobians.append(_block_diagonal(jacobian, count, tables[:2]))
-        hessians.append(_block_diagonal(hessian, count, tables))
+        own_inputs, own_constants, own_weights = (_by_element(vector, count) for vector in vectors)
+        value, jacobian, hessian = kernel.functions(count)
+        values.append(casadi.vec(value(*own_inputs, *own_constants)))
+        jacobians.append(_block_diagonal(jacobian(*own_inputs, *own_constants), kernel.inputs))
+        hessians.append(_block_diagonal(hessian(*own_inputs, *own_constants, *own_weights), kernel.inputs))
 
     # The objective leaves out the kernels that it does not use, or each gradient would cost a whole Jacobian.
     costs = _split(cost, widths)
@@ -81,9 +81,9 @@ def _functions(
     curvature = casadi.triu(inputs.T @ (casadi.diagcat(*hessians) @ inputs))
     return Functions(
         casadi.Function("nlp", [x, p], [objective, rows], ["x", "p"], ["f", "g"]),
-        {
-            "grad_f": casadi.Function("grad_f", [x, p], [objective, gradient]),
-            "jac_g": casadi.Function("jac_g", [x, p], [rows, matrix @ chain]),
+        {  # Ipopt never reads the value that comes with a derivative, so it is not computed
+            "grad_f": casadi.Function("grad_f", [x, p], [casadi.MX(1, 1), gradient]),
+            "jac_g": casadi.Function("jac_g", [x, p], [casadi.MX(height, 1), matrix @ chain]),
             "hess_lag": casadi.Function("hess_lag", [x, p, cost_weight, multipliers], [curvature]),
         },
     )
@@ -93,7 +93,12 @@ def _split(vector: Any, lengths: list[int]) -> list[Any]:
     return list(casadi.vertsplit(vector, np.cumsum([0, *lengths]).tolist())) if lengths else []
 
 
-def _block_diagonal(function: Any, count: int, arguments: list[Any]) -> Any:
-    """The mapped results stand side by side, which leaves their nonzeros in the order of a block diagonal."""
-    blocks = casadi.kron(casadi.Sparsity.diag(count), function.sparsity_out(0))
-    return casadi.sparsity_cast(function.map(count)(*arguments), blocks)
+def _by_element(vector: Any, count: int) -> list[Any]:
+    """Rows with a column for each element, from a vector that goes element by element."""
+    return list(casadi.vertsplit(casadi.reshape(vector, -1, count))) if vector.numel() else []
+
+
+def _block_diagonal(blocks: Any, width: int) -> Any:
+    """Each column holds one block, so the numbers are already in the order of a block diagonal's."""
+    block = casadi.Sparsity.dense(blocks.size1() // width, width)
+    return casadi.sparsity_cast(blocks, casadi.kron(casadi.Sparsity.diag(blocks.size2()), block))

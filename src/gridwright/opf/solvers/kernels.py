@@ -32,17 +32,31 @@ class Kernel:
         with np.errstate(all="ignore"):
             return np.column_stack(self.formula(*inputs.T, *constants.T))
 
-    @cached_property
-    def functions(self) -> tuple[Any, Any, Any]:
-        """CasADi's value, Jacobian, and Hessian of a weighted sum of the outputs."""
-        inputs, constants = casadi.SX.sym("u", self.inputs), casadi.SX.sym("k", self.constants)
-        value = casadi.vertcat(*self.formula(*casadi.vertsplit(inputs), *casadi.vertsplit(constants)))
-        weights = casadi.SX.sym("w", self.outputs)
-        hessian = casadi.hessian(casadi.dot(weights, value), inputs)[0]
+    def functions(self, count: int) -> tuple[Any, Any, Any]:
+        """CasADi's values, Jacobians, and Hessians of a weighted sum of the outputs. Each has a column an element.
+
+        Every operation runs over all the elements at once, which is faster than one call for each.
+        """
+        inputs, constants, weights = (
+            [casadi.MX.sym("u", 1, count) for _ in range(size)] for size in (self.inputs, self.constants, self.outputs)
+        )
+        ones = casadi.MX.ones(1, count)
+
+        def slopes(rows: Sequence[Any]) -> list[Any]:
+            """Elements are independent, so moving one input of them all gives each one's derivative."""
+            seeds = [[ones if each is moved else casadi.MX(1, count) for each in inputs] for moved in inputs]
+            return [slope for by_input in casadi.forward(rows, inputs, seeds) for slope in by_input]
+
+        def function(name: str, rows: Sequence[Any], *arguments: list[Any]) -> Any:
+            stacked = casadi.vertcat(*map(casadi.densify, rows))
+            return casadi.Function(name, [each for group in arguments for each in group], [stacked], {"cse": True})
+
+        values = list(self.formula(*inputs, *constants))
+        [gradient] = casadi.reverse(values, inputs, [weights])
         return (
-            casadi.Function("value", [inputs, constants], [value], {"cse": True}),
-            casadi.Function("jacobian", [inputs, constants], [casadi.jacobian(value, inputs)], {"cse": True}),
-            casadi.Function("hessian", [inputs, constants, weights], [hessian], {"cse": True}),
+            function("value", values, inputs, constants),
+            function("jacobian", slopes(values), inputs, constants),
+            function("hessian", slopes(gradient), inputs, constants, weights),
         )
 
 
@@ -52,7 +66,7 @@ def kernel(inputs: int) -> Callable[[Callable[..., Sequence[Any]]], Kernel]:
 
 def library(value: Any) -> Any:
     """The module whose `sin`, `cos` and `exp` suit the value."""
-    return casadi if isinstance(value, casadi.SX) else np
+    return casadi if isinstance(value, casadi.MX) else np
 
 
 SQUARE = Kernel(lambda x: [x * x], 1)

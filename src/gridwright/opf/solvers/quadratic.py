@@ -33,6 +33,8 @@ def solve_clarabel(form: StandardForm, limits: Limits) -> Outcome:
 
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.time_limit, settings.direct_solve_method = False, limits.seconds_left(), "qdldl"
+    # Refining each step doubles the time and saves none. The default regularisation breaks down on large networks.
+    settings.iterative_refinement_enable, settings.static_regularization_constant = False, 1e-7
     settings.tol_gap_abs = settings.tol_gap_rel = 1e-9
     settings.reduced_tol_gap_abs = settings.reduced_tol_gap_rel = settings.reduced_tol_feas = 1e-7  # "almost"
     settings.tol_feas = min(1e-9, limits.violation / 100)
