@@ -1,9 +1,9 @@
 """AC and DC OPF beside MATPOWER on Octave and pandapower, from the loaded case to the answer, and DC N-1's memory.
 
-    uv run python benchmarks/opf.py [--max-buses N] [--peer-limit-s S]
+    uv run python benchmarks/opf.py [--quick]
 
-Times are CPU seconds on one thread, the best of a few tries on the small cases. A re-solve has every load 1% lower.
-pandapower solves its own version of each case, so its objective may differ.
+Times are CPU seconds on one thread, the best of a few tries on the small cases. A re-solve has every load 1% lower,
+and starts flat or, with `warm_start`, from the first answer. pandapower solves its own version of each case.
 """
 
 import os
@@ -15,6 +15,7 @@ import json
 import logging
 import multiprocessing
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -38,6 +39,7 @@ CASES = {
 }
 PROBLEMS = {"ACOPF": ("runopf", "runopp"), "DCOPF": ("rundcopf", "rundcopp")}
 LIGHTER = {"component": "bus", "all": True, "target_parameter": "PD", "operation": "Scale", "value": 0.99}
+QUICK_BUSES, PANDAPOWER_LIMIT_S = 118, 15
 FIRST_TARGET, AGAIN_TARGET, TARGETS_FROM_BUSES, MEMORY_TARGET_MB = 2, 4, 118, 2048
 
 
@@ -124,20 +126,22 @@ def secure_dispatch(name: str) -> str:
 
 
 def speedup(theirs_s: float, ours_s: float, target: int, name: str) -> str:
-    missed = CASES[name] >= TARGETS_FROM_BUSES and theirs_s / ours_s < target
-    return f"{ours_s:.4f} ({theirs_s / ours_s:.1f}x{', MISSED' * missed})"
+    ratio = theirs_s / ours_s
+    missed = CASES[name] >= TARGETS_FROM_BUSES and ratio < target
+    return f"{ours_s:.4f} ({ratio:.1f}x{', MISSED' * missed})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--max-buses", type=int, default=max(CASES.values()))
-    parser.add_argument("--peer-limit-s", type=int, default=15, help="for each of pandapower's solves")
-    options = parser.parse_args()
-    names = [name for name, buses in CASES.items() if buses <= options.max_buses]
+    parser.add_argument("--quick", action="store_true", help=f"stop at {QUICK_BUSES} buses")
+    quick = parser.parse_args().quick
+    if not shutil.which("octave-cli"):
+        parser.error("MATPOWER needs Octave. Install it, and run this again.")
+    names = [name for name, buses in CASES.items() if not quick or buses <= QUICK_BUSES]
     logging.disable(logging.WARNING)
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:  # so that the peak is its own
-        security = fresh.submit(secure_dispatch, "case1354pegase" if "case1354pegase" in names else "case39").result()
+        security = fresh.submit(secure_dispatch, "case39" if quick else "case1354pegase").result()
     theirs, rows = matpower(names), []
     for problem in PROBLEMS:
         solve(specify("case9", problem))
@@ -147,15 +151,15 @@ def main() -> None:
             their_s, their_objective, converged = theirs[name][problem]
             rows.append(
                 [
-                    *(problem, name, f"{their_s:.3f}", pandapower_time(name, problem, options.peer_limit_s)),
+                    *(problem, name, f"{their_s:.3f}", pandapower_time(name, problem, PANDAPOWER_LIMIT_S)),
                     speedup(their_s, first_s, FIRST_TARGET, name),
                     *(speedup(their_s, seconds, AGAIN_TARGET, name) for seconds in (again_s, warm_s)),
                     f"{objective / their_objective - 1:.0e}" if converged else "MATPOWER failed",
                 ]
             )
-    headings = ["Problem", "Case", "MATPOWER", "pandapower", "First solve", "Re-solve", "Warm", "Objective off by"]
-    print_table(headings, rows)
-    print(f"Targets from case118 up: {FIRST_TARGET}x MATPOWER for a first solve, {AGAIN_TARGET}x for a re-solve.")
+    timings = [f"First ({FIRST_TARGET}x)", f"Again, flat ({AGAIN_TARGET}x)", f"Again, warm ({AGAIN_TARGET}x)"]
+    print_table(["Problem", "Case", "MATPOWER", "pandapower", *timings, "Objective off by"], rows)
+    print(f"Each heading has its target, as a multiple of MATPOWER's speed, from {TARGETS_FROM_BUSES} buses up.")
     print(security)
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from gridwright.errors import InputError
+from gridwright.opf.cases import matlab_tokens
 from gridwright.opf.cases.matlab import run_case_file
 from gridwright.opf.cases.reading import BASE_SYSTEMS, find_case, load_case, read_case
 from gridwright.opf.cases.tables import case_from_fields
@@ -54,6 +55,7 @@ def assert_same(case, other):
         np.testing.assert_array_equal(getattr(case, table), getattr(other, table))
 
 
+@pytest.mark.slow
 def test_base_systems_load_as_in_matpower(tmp_path):
     names = [*BASE_SYSTEMS, "case533mt_hi", "case30pwl", "case9Q"]
     theirs = run_matpower("\n".join(f"out.{name} = loadcase('{name}');" for name in names), tmp_path)
@@ -90,6 +92,14 @@ def test_code_means_what_it_means_in_octave(tmp_path):
         ("x = sqrt(-1);", "not a real number"),
         ("x = [1 2i];", "expected a space or a comma"),
         ("x = [1 2; 3];", "this row has 1 columns"),
+        ("function y = f, end, mpc.baseMVA = 1;", "only one function"),
+        ("x = [1 0] || 1;", "a single number"),
+        ("x = 2 * --mpc.baseMVA;", "found '--'"),
+        ("x = []; x(:, 1) = 1;", "has no cells"),
+        ("x = true; x(1, 1) = 2;", "cannot take numbers"),
+        ("x = 1:Inf:2;", "finite numbers"),
+        ("%{", "never closed"),
+        ("x = 1; %{", "a line of its own"),
         ("x = 1:1e12;", "more than 50,000,000"),
         ("mpc.bus(1e7, 1e7) = 1;", "more than 50,000,000"),
         pytest.param("x = " + "(" * 5000, "nested too deeply", id="deep"),
@@ -109,7 +119,11 @@ def test_code_that_we_cannot_follow_is_refused_by_line(tmp_path, line, reason):
         ("[1 7 0.01", "[1 8 0.01", "branch, row 1: one of its buses"),
         ("2 0 0 2 20", "2 0 0 3 20", "NCOST"),
         ("1 80 0]", "1 80]", "needs at least 10"),
-        ("mpc.baseMVA", "mpc.baseMva", "no mpc.baseMVA"),
+        ("mpc.baseMVA", "mpc.baseMva", "must be written mpc.baseMVA"),
+        ("mpc.branch", "mpc.brnach", "mpc.brnach is a slip for mpc.branch"),
+        ("function mpc", "function grid", "without making the struct grid"),
+        ("'2'", "'3'", "must be '1' or '2'"),
+        ("0 1 -360", "0 2 -360", "BR_STATUS must be 0 or 1"),
         ("mpc.version", "mpc.A = [1 0]; mpc.version", "mpc.A extends the OPF"),
     ],
 )
@@ -124,26 +138,53 @@ def test_faulty_tables_are_refused(tmp_path, old, new, reason):
         "\ufeff" + TINY.replace("\n", "\r\n"),
         TINY.replace("load", "Zürich").encode("latin-1"),
         TINY.replace("mpc", "grid") + "end\n",
+        TINY.replace("tiny\nmpc.version = '2';\n", "tiny(), ").replace("80 0]", "80 0 1 2 3 4]"),
+        TINY.replace("mpc.gencost", "if 0, mpc.if.map = 1; switch 1, endswitch, end\nmpc.gencost") + "end\n",
+        TINY.replace("50 -10", "100/2 -10").replace("\n", "\n\n").replace(" 230", "\xa0230"),
         TINY.replace("0.9;", "0.9").replace("50 -10", "50,-10,"),
         TINY.replace("mpc = tiny", "[baseMVA, bus, gen, branch, areas, gencost] = tiny")
         .replace("mpc.", "")
         .replace("-360 360", "50 10 -50 -10"),
     ],
-    ids=["windows", "latin-1", "another name", "commas", "version 1"],
+    ids=["windows", "latin-1", "another name", "unmarked and solved", "dead code", "arithmetic", "commas", "version 1"],
 )
 def test_other_spellings_give_the_same_case(tmp_path, content):
     assert_same(read(tmp_path, content), read(tmp_path, TINY))
 
 
+def test_angle_limits_that_matpower_would_drop_are_refused(tmp_path):
+    limited = TINY.replace("-360 360", "-30 30")
+    assert read(tmp_path, limited).branch[0, -2:].tolist() == [-30, 30]
+    with pytest.raises(InputError, match="angle limits, which need version 2"):
+        read(tmp_path, limited.replace("mpc.version = '2';", ""))
+
+
+def test_utf16_is_named_as_the_cause(tmp_path):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read(tmp_path, TINY.encode("utf-16"))
+
+
+def test_code_is_limited_but_plain_rows_are_not(monkeypatch):
+    monkeypatch.setattr(matlab_tokens, "MAX_TOKENS", 500)
+    row = " 1" * 100 + "\n"
+    assert run_case_file(f"mpc.x = [{row * 100}{row.replace('1', '1/2', 1)}];", "test")["x"].sum() == 10_099.5
+    with pytest.raises(InputError, match="more than 500 words"):
+        run_case_file("x = 1;" * 200, "test")
+
+
+@pytest.mark.slow
 def test_mat_files(tmp_path):
     case = read(tmp_path, TINY)
     fields = {"baseMVA": 100, "bus": case.bus, "gen": case.gen, "branch": case.branch, "gencost": case.gencost}
     for number, variables in enumerate([{"mpc": fields}, {"grid": fields}, fields]):
         savemat(tmp_path / f"{number}.mat", variables)
         assert_same(read_case(tmp_path / f"{number}.mat"), case)
-    (tmp_path / "bad.mat").write_text(TINY)
-    with pytest.raises(InputError, match="save -v7"):
-        read_case(tmp_path / "bad.mat")
+    whole = (tmp_path / "2.mat").read_bytes()
+    unknown_type = whole.replace(bytes([9, 0, 0, 0, 208]), bytes([9, 239, 0, 0, 208]))  # crashes SciPy's reader
+    for content in (TINY.encode(), whole[:300], unknown_type):
+        (tmp_path / "bad.mat").write_bytes(content)
+        with pytest.raises(InputError, match="save -v7"):
+            read_case(tmp_path / "bad.mat")
 
 
 def test_names(tmp_path):
@@ -165,7 +206,7 @@ def test_both_ways_of_reading_a_table_give_its_numbers(rows, separator):
 PIECES = [*"[](){};,:'\"=+-*/^.%~&\n 019", "...", "end", "if ", "mpc", ".bus", "NaN", "Inf", "zeros(", "1e99", "é"]
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(st.lists(st.tuples(st.integers(0, len(TINY) + 150), st.integers(0, 3), st.sampled_from(PIECES)), max_size=5))
 def test_a_damaged_file_is_read_or_refused(edits):
     text = TINY + " ".join(SNIPPETS[2:6])

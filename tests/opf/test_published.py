@@ -55,6 +55,7 @@ def test_the_misses_are_met_once_the_record_is_complete():
         assert matches(every[name]), name
 
 
+@pytest.mark.slow
 def test_pglib_objectives():
     published = json.loads(shared("data/pglib/ac_objective.json").read_text())
     assert len(published) == 12

@@ -5,6 +5,7 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pyscipopt
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -84,6 +85,18 @@ def test_a_solver_that_lies_is_passed_over(monkeypatch):
     result = run(triangle(80), "DCOPF")
     assert (result.solver, dispatch(result)) == ("HiGHS", approx([90, 60]))
     assert result.periods[0].buses.price_usd_per_mwh == approx([10, 30, 50])
+
+
+def test_a_search_that_breaks_down_is_passed_over(monkeypatch):
+    class Broken(pyscipopt.Model):
+        def optimize(self):
+            raise Exception("SCIP: error in LP solver!")
+
+    light = named("UC", load_profile=[0.4])
+    expected = run("case9", light)
+    monkeypatch.setattr(pyscipopt, "Model", Broken)
+    result = run("case9", light)
+    assert (expected.solver, result.solver, result.objective) == ("SCIP", "Ipopt", approx(expected.objective))
 
 
 def test_a_wrong_model_fails_the_check_of_the_physics(monkeypatch):

@@ -36,6 +36,11 @@ def directed(component, element, parameter, direction, **more):
         ({"objective": named("VDP", beta=True)}, "not true or false"),
         ({"objective": named("VDP", beta=1, op="modify")}, "add or replace"),
         ({"objective": [named("VDP", beta=1)] * 2}, "given twice"),
+        ({"opf_violation": 0}, "opf_violation: Input should be greater"),
+        ({"opf_violation": 1}, "opf_violation: Input should be less"),
+        ({"mip_gap": -1}, "mip_gap: Input should be greater"),
+        ({"time_limit_s": 1e9}, "time_limit_s: Input should be less"),
+        ({"constraints": named("voltage_stability", L_max=20)}, "L_max: Input should be less"),
         ({"objective": "chance_constraint"}, "in the catalogue as constraint"),
         ({"patches": [patch("bus", 1, "PMAX", 1)]}, "belongs to the component 'gen'"),
         ({"patches": [patch("branch", 1, "BR_X", 1)]}, "by fbus and tbus"),
@@ -149,6 +154,21 @@ solving_requirements: {opf.violation: 1e-8}
     assert as_specification(expected.model_dump(mode="json", exclude_defaults=True)) == expected
 
 
+def test_aliases_and_merges_are_followed(tmp_path):
+    (tmp_path / "a.yaml").write_text("""
+base_system: case9
+parameter_modifications:
+  - &heavier {component: bus, bus_id: 5, target_parameter: PD, operation: Scale, value: 1.5}
+  - *heavier
+  - {<<: *heavier, bus_id: 7}
+""")
+    assert patched_case(read_specification(tmp_path / "a.yaml")).bus[[4, 6], 2].tolist() == [202.5, 150]
+
+
+def doubling(step):
+    return "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {step.format(n)}\n" for n in range(60))
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
@@ -160,9 +180,26 @@ solving_requirements: {opf.violation: 1e-8}
         ("a.yaml", "", "must be a table"),
         ("a.json", json.dumps({"base_sytem": "case9"}), "Did you mean 'base_system'"),
         pytest.param("a.json", "[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param("a.yaml", "[" * 900, "the limit is 20 levels", id="deep YAML"),
+        pytest.param("a.json", '{"a": ' + "[" * 20 + "]" * 20 + "}", "the limit is 20 levels", id="21 levels"),
+        pytest.param("a.json", json.dumps({"a": [0] * 300_000}), "more than 300,000 values", id="long"),
+        pytest.param("a.json", " " * 5_000_001, "at most 5,000,000 characters", id="large"),
+        pytest.param("a.yaml", doubling("[*a{0}, *a{0}]"), "aliases written out", id="aliases"),
+        pytest.param("a.yaml", doubling("{{<<: [*a{0}, *a{0}]}}"), "aliases written out", id="merges"),
+        pytest.param("a.yaml", f"[&a {'x' * 100_000}{', *a' * 200}]", "aliases written out", id="long text"),
+        ("a.yaml", "base_system: &a [*a]", "aliases written out"),
+        ("a.yaml", "base_system: !!bool maybe", "not valid YAML"),
+        ("a.yaml", "# Zürich\nsolving_requirements:\n\tsolver: x", "line 3, column 1: it has a tab"),
+        ("a.json", '{"base_system": "case9" // small\n}', "line 1, .* it has a comment"),
+        ("a.yaml", "base_system: case9\nsolving_requirements: {time_limit_s: 1:30.0}", "valid number"),
+        (
+            "a.yaml",
+            "structural_modification: {objective_modification: {name: RGC, c_Q: {1: 5, 01: 6}}}",
+            "bus is given",
+        ),
     ],
 )
 def test_bad_files_are_refused(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=message):
         read_specification(tmp_path / name)

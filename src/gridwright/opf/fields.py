@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, WrapValidator, model_validator
 
 from gridwright.errors import suggest
 from gridwright.files import Settings
@@ -20,10 +20,14 @@ def plain(name: object) -> str:
 def spelled(name: object, names: Iterable[str], what: str, aliases: Mapping[str, str] | None = None) -> str:
     """The proper spelling of one of `names`."""
     known = {each: each for each in names} | dict(aliases or {})
+    if isinstance(name, str) and name in known:
+        return known[name]
+    wanted = plain(name)
     for spelling, proper in known.items():
-        if plain(spelling) == plain(name):
+        if plain(spelling) == wanted:
             return proper
-    raise ValueError(f"unknown {what} {name!r}. {suggest(str(name), known)}")
+    shown = str(name)[:80]
+    raise ValueError(f"unknown {what} {shown!r}. {suggest(shown, known)}")
 
 
 def one_of(*names: str, **aliases: str) -> BeforeValidator:
@@ -37,6 +41,8 @@ def about(unit: str, meaning: str, **constraints: Any) -> Any:
 
 class Record(Settings):
     """A null stands for a key that is left out."""
+
+    model_config = ConfigDict(defer_build=True)  # a specification uses few of the catalogue's entries
 
     @model_validator(mode="before")
     @classmethod
@@ -61,17 +67,28 @@ def _shape(value: Any) -> str:
     return "list" if isinstance(value, Iterable) and not isinstance(value, str) else "number"
 
 
+def _each_bus_once(given: Any, validate: Any) -> Any:
+    """Keys such as 1 and "01" would merge."""
+    table = validate(given)
+    if len(table) < len(given):
+        raise ValueError("a bus is given twice")
+    return table
+
+
 MAX_MAGNITUDE = 1e12
 
+Real = Annotated[float, BeforeValidator(_not_a_flag)]  # for a field with limits of its own, which the others override
 Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE), BeforeValidator(_not_a_flag)]
 Amount = Annotated[float, Field(ge=0, le=MAX_MAGNITUDE), BeforeValidator(_not_a_flag)]
 Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE), BeforeValidator(_not_a_flag)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_flag)]
 Whole = Annotated[int, Field(ge=0, le=2**53), BeforeValidator(_not_a_flag)]
 
+ByBus = Annotated[dict[Whole, T], WrapValidator(_each_bus_once)]
+
 # One value for all, a list in the order of the case's table, or values by bus number.
 Each = Annotated[
-    Annotated[T, Tag("number")] | Annotated[tuple[T, ...], Tag("list")] | Annotated[dict[Whole, T], Tag("by bus")],
+    Annotated[T, Tag("number")] | Annotated[tuple[T, ...], Tag("list")] | Annotated[ByBus[T], Tag("by bus")],
     Discriminator(_shape),
 ]
 Spread = float | tuple[float, ...] | Mapping[int, float]

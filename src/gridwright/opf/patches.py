@@ -111,29 +111,30 @@ class Patch(Record):
 
 def apply_patches(case: Case, patches: Sequence[Patch], notes: Notes) -> Case:
     """A new case, with the patches applied in order."""
+    changed: dict[str, Floats] = {}  # each table is copied once, however many patches it takes
     for number, patch in enumerate(patches):
         where = f"parameter_modifications.{number}"
         rows = patch.rows(case)
         if len(rows):
-            case = _applied(case, patch, rows, where, notes)
+            _apply(patch, rows, case, changed, where, notes)
         elif patch.buses and not len(rows_at(case, patch.component, patch.buses)):
             notes.fault(f"{where}: {absence(case, patch.component, patch.buses)}", "The patch was skipped.")
         else:
             notes.fault(f"{where}: {case.name} has no such {patch.component} in row {patch.row}.", "It was skipped.")
-    return case
+    return replace(case, **changed)  # type: ignore[arg-type]
 
 
 def parameter_values(case: Case, component: Component, parameter: str, rows: Ints) -> Floats:
     """What the case holds for a parameter in these rows."""
-    _, table, columns = _cells(case, component, parameter, rows)
+    table, columns = _cells(case, {}, component, parameter, rows)
     return np.asarray(table[rows, columns])
 
 
-def _applied(case: Case, patch: Patch, rows: Ints, where: str, notes: Notes) -> Case:
+def _apply(patch: Patch, rows: Ints, case: Case, changed: dict[str, Floats], where: str, notes: Notes) -> None:
     parameter, value = patch.target_parameter, 0.0 if patch.direction == "Set zero" else patch.value
     if value is None:
         raise InputError(f"{where}: {patch.placeholder} has a direction but no value. Bind one, or choose a strategy.")
-    key, table, columns = _cells(case, patch.component, parameter, rows)
+    table, columns = _cells(case, changed, patch.component, parameter, rows)
     old = table[rows, columns]
     if patch.direction in ("Increase", "Decrease"):
         against = (value - old) * (1 if patch.direction == "Increase" else -1) < -1e-9 * abs(value)
@@ -154,23 +155,29 @@ def _applied(case: Case, patch: Patch, rows: Ints, where: str, notes: Notes) -> 
     if patch.operation == "Scale" and not old.any():
         notes.warn(f"{where}: {patch.placeholder} is 0 in the case, so scaling it changes nothing.")
     table[rows, columns] = new
-    return replace(case, **{key: table})  # type: ignore[arg-type]
 
 
-def _cells(case: Case, component: Component, parameter: str, rows: Ints) -> tuple[str, Floats, Ints | int]:
-    """The name and a copy of the table that holds the parameter, and its column for each of the rows."""
-    if parameter in _COLUMNS[component].__members__:
-        return component, getattr(case, component).copy(), _COLUMNS[component][parameter]
-    if case.gencost is None:
+def _cells(
+    case: Case, changed: dict[str, Floats], component: Component, parameter: str, rows: Ints
+) -> tuple[Floats, Ints | int]:
+    """The copy in `changed` of the table that holds the parameter, and its column for each of the rows."""
+    key = component if parameter in _COLUMNS[component].__members__ else "gencost"
+    if getattr(case, key) is None:
         raise InputError(f"{case.name} has no generator costs, so {parameter} cannot be patched.")
+    if key not in changed:
+        changed[key] = getattr(case, key).copy()
+    if key == component:
+        return changed[key], _COLUMNS[component][parameter]
+    costs = changed[key]
     if parameter in Cost.__members__:
-        return "gencost", case.gencost.copy(), Cost[parameter]
-    if len(others := rows[case.gencost[rows, Cost.MODEL] != POLYNOMIAL]):
+        return costs, Cost[parameter]
+    if len(others := rows[costs[rows, Cost.MODEL] != POLYNOMIAL]):
         raise InputError(f"{describe(case, 'gen', others[0])} has a piecewise-linear cost, which has no {parameter}.")
     degree = int(parameter[-1])
-    costs = np.pad(case.gencost, ((0, 0), (0, max(Cost.COST + degree + 1 - case.gencost.shape[1], 0))))
+    if (lacking := Cost.COST + degree + 1 - costs.shape[1]) > 0:
+        costs = changed[key] = np.pad(costs, ((0, 0), (0, lacking)))
     for row in rows:  # the highest degree comes first, so a shorter polynomial moves right
         if (count := int(costs[row, Cost.NCOST])) <= degree:
             costs[row, Cost.COST :][: degree + 1] = np.pad(costs[row, Cost.COST :][:count], (degree + 1 - count, 0))
             costs[row, Cost.NCOST] = degree + 1
-    return "gencost", costs, (Cost.COST + costs[rows, Cost.NCOST] - 1 - degree).astype(np.int64)
+    return costs, (Cost.COST + costs[rows, Cost.NCOST] - 1 - degree).astype(np.int64)

@@ -11,7 +11,7 @@ from gridwright.errors import InputError, suggest
 from gridwright.files import validated
 from gridwright.opf.catalogue import CATALOGUE, Constraint, Entry, Objective, Problem, entries
 from gridwright.opf.catalogue.entry import Kind
-from gridwright.opf.fields import Number, Positive, Record, about, plain, spelled
+from gridwright.opf.fields import Real, Record, about, plain, spelled
 from gridwright.opf.patches import Patch, Target
 
 MAX_PATCHES = 10_000
@@ -97,17 +97,22 @@ def _says_secure(data: Any) -> bool:
 
 class Requirements(Record):
     solver: str | None = about("", "Recorded. Ipopt, if named, also solves a convex model", default=None)
-    opf_violation: Number = about("p.u.", "The most that a constraint may be broken by", default=1e-6, ge=1e-10, le=0.1)
-    time_limit_s: Positive = about("s", "For building and solving the model", default=300.0, le=1e7)
-    mip_gap: Number = about(
-        "share", "Ends a search over integers this near the best possible", default=1e-6, ge=0, le=1
-    )
+    opf_violation: Real = about("p.u.", "The most that a constraint may be broken by", default=1e-6, ge=1e-10, le=0.1)
+    time_limit_s: Real = about("s", "For building and solving the model", default=300.0, gt=0, le=1e7)
+    mip_gap: Real = about("share", "Ends a search over integers this near the best possible", default=1e-6, ge=0, le=1)
     output: Any = about("", "Recorded only", default=None)
 
 
+def _path_as_text(given: Any) -> Any:
+    given = str(given) if isinstance(given, PurePath) else given
+    if isinstance(given, str) and (len(given) > 4000 or max(map(len, PurePath(given).parts), default=0) > 255):
+        raise ValueError("too long for a name or a path")
+    return given
+
+
 class Specification(Record):
-    base_system: Annotated[str, BeforeValidator(lambda given: str(given) if isinstance(given, PurePath) else given)] = (
-        about("", "A MATPOWER case's name, or the path of a .m, .mat or pandapower .json file", min_length=1)
+    base_system: Annotated[str, BeforeValidator(_path_as_text)] = about(
+        "", "A MATPOWER case's name, or the path of a .m, .mat or pandapower .json file", min_length=1
     )
     parameter_modifications: Annotated[tuple[Patch, ...], BeforeValidator(_listed)] = about(
         "", "Patches, applied in order", default=(), max_length=MAX_PATCHES

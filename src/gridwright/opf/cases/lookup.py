@@ -9,7 +9,11 @@ from gridwright.opf.cases.tables import Case, Ints
 
 Component = Literal["bus", "gen", "branch"]
 
-_BUS_COLUMNS = {"bus": [Bus.BUS_I], "gen": [Gen.GEN_BUS], "branch": [Branch.F_BUS, Branch.T_BUS]}
+_BUS_COLUMNS: dict[Component, list[int]] = {
+    "bus": [Bus.BUS_I],
+    "gen": [Gen.GEN_BUS],
+    "branch": [Branch.F_BUS, Branch.T_BUS],
+}
 
 
 def buses_of(case: Case, component: Component) -> Ints:
@@ -19,17 +23,19 @@ def buses_of(case: Case, component: Component) -> Ints:
 
 def rows_at(case: Case, component: Component, buses: tuple[int, ...]) -> Ints:
     """The bus, every generator at the bus, or every branch between the two buses in either direction."""
-    return np.flatnonzero((np.sort(buses_of(case, component), axis=1) == sorted(buses)).all(axis=1))
+    table, columns = getattr(case, component), _BUS_COLUMNS[component]
+    start, end = table[:, columns[0]], table[:, columns[-1]]
+    return np.flatnonzero(((start == buses[0]) & (end == buses[-1])) | ((start == buses[-1]) & (end == buses[0])))
 
 
 def absence(case: Case, component: Component, buses: tuple[int, ...]) -> str:
     """Says that there is no such element, and offers the nearest."""
     wording = {"bus": "bus {}", "gen": "generator at bus {}", "branch": "branch {}-{}"}[component]
-    known = np.unique(np.sort(buses_of(case, component), axis=1), axis=0)
+    known = np.sort(buses_of(case, component), axis=1)
     if not len(known):
         return f"{case.name} has no {wording.format(*buses)}."
     distance = np.abs(known - np.sort(buses)).sum(axis=1)
-    nearest = np.lexsort((distance, ~np.isin(known, buses).any(axis=1)))[0]
+    nearest = np.lexsort((*known.T[::-1], distance, ~np.isin(known, buses).any(axis=1)))[0]
     return f"{case.name} has no {wording.format(*buses)}. Did you mean the {wording.format(*known[nearest])}?"
 
 

@@ -6,17 +6,21 @@ import numpy as np
 
 from gridwright.errors import InputError
 from gridwright.opf.cases.columns import INDEX_FUNCTIONS
-from gridwright.opf.cases.matlab_expressions import Expressions, Value, numeric, scalar
+from gridwright.opf.cases.matlab_expressions import Expressions, Value, numeric, truth
 from gridwright.opf.cases.matlab_tokens import CodeError, Tokens
 
 _SEPARATORS = (";", ",", "\n")
 _BLOCK_ENDS = ("end", "endif", "else", "elseif")
-_OTHER_BLOCKS = ("for", "parfor", "while", "switch", "try", "do", "unwind_protect")
+_OTHER_BLOCKS = ("for", "parfor", "while", "switch", "try", "unwind_protect")
+_ANY_END = ("end", "endif", "endfor", "endparfor", "endwhile", "endswitch", "end_try_catch", "end_unwind_protect")
 
 
 def run_case_file(text: str, source: object) -> dict[str, Any]:
     """The fields of the case that the file's function returns."""
-    script = _Script(text)
+    try:
+        script = _Script(text)
+    except CodeError as error:
+        raise InputError(f"{source}: {error}.") from None
     try:
         return script.run()
     except (CodeError, RecursionError) as error:
@@ -37,21 +41,31 @@ class _Script(Expressions):
         self._skip_separators()
         outputs = self._header() if tokens.accept("function") else ["mpc"]
         self._block()
-        if tokens.accept("end", "endfunction"):
+        if tokens.accept("return"):
+            if tokens.next.text not in ("", *_SEPARATORS):
+                raise CodeError(f"did not expect {tokens.shown}")
+        else:
+            tokens.accept("end", "endfunction")
             self._skip_separators()
-        if tokens.next.kind != "eof" and tokens.next.text not in ("function", "return"):
-            raise CodeError(f"did not expect {tokens.shown}")
+            if tokens.next.text == "function":  # it could replace one of MATLAB's, and the case could go on after it
+                raise CodeError("a case file may hold only one function")
+            if tokens.next.kind != "eof":
+                raise CodeError(f"did not expect {tokens.shown}")
         if len(outputs) > 1:  # version 1 of the format returns its tables one by one
             names = ["baseMVA", "bus", "gen", "branch", *(["areas"] if len(outputs) > 5 else []), "gencost"]
             return {"version": "1"} | {name: self.variables.get(out) for name, out in zip(names, outputs, strict=False)}
-        case = self.variables.get(outputs[0])
-        return case if isinstance(case, dict) else {}
+        if not isinstance(case := self.variables.get(outputs[0]), dict):
+            raise CodeError(f"the file ends without making the struct {outputs[0]}")
+        return case
 
     def _header(self) -> list[str]:
         outputs = self._names() if self.tokens.next.text == "[" else [self.tokens.name()]
         self.tokens.expect("=")
-        while self.tokens.next.text not in ("", "\n", ";"):  # the name, which may be any file's
+        while self.tokens.next.text not in ("", "(", *_SEPARATORS):  # the name, which may be any file's
             self.tokens.take()
+        if self.tokens.accept("("):
+            while not self.tokens.accept(")"):
+                self.tokens.accept(",", "~") or self.tokens.name()
         return outputs
 
     def _names(self) -> list[str]:
@@ -98,7 +112,7 @@ class _Script(Expressions):
     def _branches(self) -> None:
         keyword, done = "if", False
         while keyword not in ("end", "endif"):
-            if not done and (keyword == "else" or scalar(self.value())):
+            if not done and (keyword == "else" or truth(self.value())):
                 self._block()
                 done = True
             else:
@@ -111,15 +125,18 @@ class _Script(Expressions):
         while tokens.next.kind != "eof" and (blocks or brackets or tokens.next.text not in _BLOCK_ENDS):
             text = tokens.take().text
             brackets += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
-            if not brackets:
-                blocks += (text in ("if", *_OTHER_BLOCKS)) - (text in ("end", "endif", "endfor", "endwhile"))
+            if text == "." and tokens.next.kind == "name":  # a field, such as MATPOWER's mpc.if
+                tokens.take()
+            elif not brackets:
+                blocks += (text in ("if", *_OTHER_BLOCKS)) - (text in _ANY_END)
 
     def _assignment(self) -> None:
         tokens = self.tokens
         owner, name = self.variables, tokens.name()
-        while tokens.accept("."):
+        while not tokens.next.spaced and tokens.accept("."):
             if not isinstance(owner.setdefault(name, {}), dict):
                 raise CodeError(f"{name} is not a struct")
+            self.spend(len(owner[name]))
             owner[name] = dict(owner[name])  # MATLAB's values are copies, so another name must not see this change
             owner, name = owner[name], tokens.name()
         if tokens.accept("="):
@@ -130,20 +147,23 @@ class _Script(Expressions):
             raise CodeError("only assignments are supported")
 
     def _with_cells_assigned(self, table: np.ndarray) -> Value:
-        rows, columns = self.subscripts(table)
+        (rows, all_rows), (columns, all_columns) = self.subscripts(table)
         self.tokens.expect("=")
-        literal = self.tokens.next.text == "["
+        deletes = self.tokens.next.text == "["
         value = numeric(self.value())
         shape = max(len(table), rows.max(initial=-1) + 1), max(table.shape[1], columns.max(initial=-1) + 1)
         self.spend(shape[0] * shape[1])
-        if literal and value.shape == (0, 0) and shape == table.shape:
-            if np.array_equal(columns, np.arange(shape[1])):
-                return np.delete(table, rows, axis=0)
-            if np.array_equal(rows, np.arange(shape[0])):
-                return np.delete(table, columns, axis=1)
+        if deletes and value.shape == (0, 0):
+            if shape != table.shape or not (all_rows or all_columns):
+                raise CodeError("only whole rows or columns of the table can be deleted, as in x(2, :) = []")
+            return np.delete(table, rows, axis=0) if all_columns else np.delete(table, columns, axis=1)
+        if not (len(rows) and len(columns)) and (shape != table.shape or not table.size):
+            raise CodeError("the left side has no cells")
         if value.size != 1 and value.squeeze().shape != tuple(n for n in (len(rows), len(columns)) if n != 1):
             raise CodeError("the two sides differ in size")
-        grown = np.zeros(shape, dtype=np.result_type(table, value))
+        if table.dtype == bool and value.dtype != bool:
+            raise CodeError("a table of true and false cannot take numbers")
+        grown = np.zeros(shape, dtype=table.dtype)
         grown[: len(table), : table.shape[1]] = table
         grown[np.ix_(rows, columns)] = value if value.size == 1 else value.reshape(len(rows), len(columns))
         return grown

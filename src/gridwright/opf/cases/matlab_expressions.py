@@ -1,7 +1,7 @@
 """Evaluates the small part of MATLAB's arithmetic that case files use. Every number is a matrix."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _CONSTANTS = {"pi": np.pi, "Inf": np.inf, "inf": np.inf, "NaN": np.nan, "nan": n
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "acos", "asin", "atan", "abs", "exp", "log")
 } | {"isinf": np.isinf, "isnan": np.isnan}
+_LOGICAL = (np.logical_or, np.logical_and, np.logical_not)
 # From the loosest binding to the tightest.
 _LEVELS: list[dict[str, Callable[..., Any]]] = [
     {"||": np.logical_or},
@@ -29,6 +30,11 @@ _LEVELS: list[dict[str, Callable[..., Any]]] = [
 ]
 
 
+class Subscript(NamedTuple):
+    positions: Ints  # counted from 0. They may lie past the table's end
+    is_colon: bool
+
+
 def numeric(value: Value) -> np.ndarray:
     if not isinstance(value, np.ndarray):
         raise CodeError("a number or a table is needed here")
@@ -39,6 +45,18 @@ def scalar(value: Value) -> float:
     if numeric(value).size != 1:
         raise CodeError("a single number is needed here")
     return float(numeric(value).item())
+
+
+def truth(value: Value) -> bool:
+    if np.isnan(number := scalar(value)):
+        raise CodeError("NaN is neither true nor false")
+    return bool(number)
+
+
+def _whole(value: Value) -> int:
+    if not scalar(value).is_integer():
+        raise CodeError("a whole number is needed here")
+    return int(scalar(value))
 
 
 class Expressions:
@@ -61,7 +79,7 @@ class Expressions:
             bounds = [left]
             while len(bounds) < 3 and tokens.accept(":"):
                 bounds.append(self.value(in_table, level + 1))
-            return self._range(*map(scalar, bounds)) if len(bounds) > 1 else left
+            return self._range(bounds) if len(bounds) > 1 else left
         while tokens.next.text in _LEVELS[level]:
             if in_table and tokens.next.text in "+-" and tokens.next.spaced and not tokens.space_follows:
                 break  # [1 -2] has two elements
@@ -69,23 +87,26 @@ class Expressions:
             first, second = numeric(left), numeric(self.value(in_table, level + 1))
             if second.size != 1 and (mark == "/" or (mark == "*" and first.size != 1)):
                 raise CodeError(f"{mark!r} between tables is matrix algebra")
+            if mark in ("||", "&&"):
+                scalar(first), scalar(second)
             left = self._combine(_LEVELS[level][mark], first, second)
         return left
 
-    def subscripts(self, table: np.ndarray) -> tuple[Ints, Ints]:
-        """Reads `(rows, columns)`, counted from 0. They may lie past the table's end."""
+    def subscripts(self, table: np.ndarray) -> tuple[Subscript, Subscript]:
+        """Reads `(rows, columns)`."""
         found = []
         for size, opener in zip(table.shape, "(,", strict=True):
             self.tokens.expect(opener)
             self._ends.append(size)
-            index = np.arange(1, size + 1) if self.tokens.accept(":") else numeric(self.value()).ravel(order="F")
+            is_colon = bool(self.tokens.accept(":"))
+            index = np.arange(1, size + 1) if is_colon else numeric(self.value()).ravel(order="F")
             self._ends.pop()
             index = np.flatnonzero(index) + 1 if index.dtype == bool else index
             if not np.all((index >= 1) & (index <= MAX_CELLS) & (index == np.round(index))):
                 raise CodeError("a subscript must be a positive whole number")
-            found.append(index.astype(np.int64) - 1)
+            found.append(Subscript(index.astype(np.int64) - 1, is_colon))
         self.tokens.expect(")")
-        self.spend(len(found[0]) * len(found[1]) + sum(table.shape))
+        self.spend(len(found[0].positions) * len(found[1].positions) + sum(table.shape))
         return found[0], found[1]
 
     def _combine(self, operation: Callable[..., Any], *operands: np.ndarray) -> np.ndarray:
@@ -93,15 +114,20 @@ class Expressions:
             self.spend(np.prod(np.broadcast_shapes(*(operand.shape for operand in operands)), dtype=float))
         except ValueError:
             raise CodeError("the tables' sizes do not agree") from None
+        if operation in _LOGICAL and any(np.isnan(operand).any() for operand in operands):
+            raise CodeError("NaN is neither true nor false")
         try:
             with np.errstate(all="ignore", invalid="raise"):
                 return np.asarray(operation(*(operand.astype(float) for operand in operands)))
         except FloatingPointError:
             raise CodeError("the result is not a real number") from None
 
-    def _range(self, *bounds: float) -> Floats:
-        first, step, last = bounds if len(bounds) == 3 else (bounds[0], 1.0, bounds[1])
-        count = max(np.floor((last - first) / step + 1e-10) + 1, 0) if step else 0
+    def _range(self, bounds: list[Value]) -> Floats:
+        numbers = [scalar(bound) for bound in bounds]
+        if not np.isfinite(numbers).all() or any(numeric(bound).dtype == bool for bound in bounds):
+            raise CodeError("a range needs finite numbers")
+        first, step, last = numbers if len(numbers) == 3 else (numbers[0], 1.0, numbers[1])
+        count = max(np.floor((last - first) / step * (1 + 3 * np.finfo(float).eps)) + 1, 0) if step else 0
         self.spend(count)
         return first + step * np.arange(count, dtype=float)[None]
 
@@ -137,7 +163,7 @@ class Expressions:
         if tokens.accept("{"):
             while not tokens.accept("}"):
                 if not tokens.accept(",", ";", "\n"):
-                    self.value(in_table=True)
+                    self._element("}")
             return None
         if not tokens.accept("("):
             raise CodeError(f"expected a value but found {tokens.shown}")
@@ -159,10 +185,11 @@ class Expressions:
                 raise CodeError(f"{name} has no field {field!r}")
             value = value[field]
         if tokens.next.text == "(" and not (in_table and tokens.next.spaced):
-            try:
-                return numeric(value)[np.ix_(*self.subscripts(numeric(value)))]
-            except IndexError:
-                raise CodeError("a subscript is past the end of the table") from None
+            table = numeric(value)
+            (rows, _), (columns, _) = self.subscripts(table)
+            if rows.max(initial=-1) >= len(table) or columns.max(initial=-1) >= table.shape[1]:
+                raise CodeError("a subscript is past the end of the table")
+            return table[np.ix_(rows, columns)]
         return value
 
     def _call(self, name: str) -> Value:
@@ -179,27 +206,34 @@ class Expressions:
             result = result.T if len(first) == 1 else result
         else:
             self.tokens.expect(",")
-            second = scalar(self.value())
-            if name == "size":
-                result = np.array([[float({1.0: first.shape[0], 2.0: first.shape[1]}.get(second, 1))]])
+            second = _whole(self.value())
+            if name != "size":
+                shape = max(_whole(first), 0), max(second, 0)
+                self.spend(float(max(shape[0], 1)) * max(shape[1], 1))
+                result = np.full(shape, float(name == "ones"))
+            elif second in (1, 2) and first.size:
+                result = np.array([[float(first.shape[second - 1])]])
             else:
-                self.spend(max(scalar(first), 1) * max(second, 1))
-                result = np.full((int(max(scalar(first), 0)), int(max(second, 0))), float(name == "ones"))
+                raise CodeError("size takes a table that is not empty, and 1 or 2")
         self.tokens.expect(")")
         return result
+
+    def _element(self, closer: str) -> Value:
+        tokens, value = self.tokens, self.value(in_table=True)
+        if not (tokens.accept(",") or tokens.next.spaced or tokens.next.text in (";", "\n", closer)):
+            raise CodeError(f"expected a space or a comma but found {tokens.shown}")
+        return value
 
     def _table(self) -> np.ndarray:
         tokens = self.tokens
         tokens.expect("[")
         rows: list[np.ndarray] = []
         while not tokens.accept("]"):
-            cells = []
+            cells = [] if (plain := tokens.plain_row()) is None else [plain]
             while tokens.next.text not in (";", "\n", "]"):
-                cells.append(numeric(self.value(in_table=True)))
+                cells.append(numeric(self._element("]")))
                 self.spend(cells[-1].size)
-                if not (tokens.accept(",") or tokens.next.spaced or tokens.next.text in (";", "\n", "]")):
-                    raise CodeError(f"expected a space or a comma but found {tokens.shown}")
-            if cells := [cell for cell in cells if cell.size]:
+            if cells := [cell for cell in cells if cell.size or max(cell.shape) > 1]:
                 if len({len(cell) for cell in cells}) > 1:
                     raise CodeError("the parts of this row differ in height")
                 rows.append(np.hstack(cells))

@@ -7,15 +7,20 @@ import numpy as np
 
 from gridwright.opf.cases.tables import Floats
 
+MAX_TOKENS = 1_000_000  # rows of plain numbers do not count
+
 _GAP = re.compile(r"(?:[ \t\xa0]+|[%#][^\n]*|\.\.\.[^\n]*\n(?:[ \t]*[%#][^\n]*\n)*)*+")
 _TOKEN = re.compile(
     r"(?P<number>(?:\d+(?:\.(?![*/^']|\.\.)\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?)|(?P<name>[A-Za-z_]\w*)"
-    r"|(?P<mark>\.[*/^']|[=~!<>]=|&&|\|\||.)|(?P<eof>\Z)",
+    r"|(?P<mark>\.[*/^']|[=~!<>]=|&&|\|\||\+\+|--|.)|(?P<eof>\Z)",
     re.ASCII | re.DOTALL,
 )
 _TEXT = re.compile(r"'(?:[^'\n]|'')*+'" r'|"(?:[^"\n]|"")*+"')
-_PLAIN_TABLE = re.compile(r"((?:[-+\d.eE \t\n;]+|,(?![ \t]*,)|Inf|inf|NaN|[%#][^\n]*)*+)\]", re.ASCII)
+_PLAIN_CELLS = r"[-+\d.eE \t]+|,(?![ \t]*,)|Inf|inf|NaN|[%#][^\n]*"
+_PLAIN_TABLE = re.compile(rf"((?:{_PLAIN_CELLS}|[\n;]+)*+)\]", re.ASCII)
+_PLAIN_ROW = re.compile(rf"((?:{_PLAIN_CELLS})*+)(?=[\n;])", re.ASCII)
 _COMMENT = re.compile(r"[%#][^\n]*")
+_OPENS_AFTER_CODE = re.compile(r"\s*+[^%#]+[%#]\{\s*")
 
 
 class CodeError(Exception):
@@ -35,14 +40,17 @@ class Tokens:
     def __init__(self, source: str) -> None:
         self.source = _without_block_comments(re.sub(r"\r\n?", "\n", source))
         self.next = Token("mark", "\n", 0, False)
-        self._end = 0
+        self._end = self._count = 0
 
     def take(self) -> Token:
+        self._count += 1
+        if self._count > MAX_TOKENS:
+            raise CodeError(f"the file has more than {MAX_TOKENS:,} words of code")
         taken = self.next
         gap = _GAP.match(self.source, self._end)
         assert gap
         spaced = gap.end() > self._end
-        transposes = not spaced and (taken.kind in ("name", "number") or taken.text in (")", "]", "}", "'"))
+        transposes = not spaced and (taken.kind in ("name", "number") or taken.text in (")", "]", "}", "'", ".'"))
         text = None if transposes else _TEXT.match(self.source, gap.end())
         match = text or _TOKEN.match(self.source, gap.end())
         assert match
@@ -77,7 +85,13 @@ class Tokens:
 
     def plain_table(self) -> Floats | None:
         """Takes the table that `next` opens, if it is a rectangle of numbers with nothing to compute."""
-        match = _PLAIN_TABLE.match(self.source, self._end)
+        return self._plain(_PLAIN_TABLE.match(self.source, self._end))
+
+    def plain_row(self) -> Floats | None:
+        """Takes the row that `next` starts, up to its end, if it has nothing to compute."""
+        return self._plain(_PLAIN_ROW.match(self.source, self.next.start)) if self.next.kind == "number" else None
+
+    def _plain(self, match: re.Match[str] | None) -> Floats | None:
         if not match:
             return None
         lines = _COMMENT.sub("", match[1]).replace(",", " ").replace(";", "\n").split("\n")
@@ -94,10 +108,15 @@ def _without_block_comments(source: str) -> str:
     """Turns each block comment into line comments, so that line numbers hold."""
     if "%{" not in source and "#{" not in source:
         return source
-    lines, depth = source.split("\n"), 0
+    lines, depth, opened = source.split("\n"), 0, 0
     for number, line in enumerate(lines):
+        if not depth and _OPENS_AFTER_CODE.fullmatch(line):  # MATLAB and Octave read it differently
+            raise CodeError(f"the block comment that opens on line {number + 1} needs its %{{ on a line of its own")
+        opened = opened if depth else number
         depth += line.strip() in ("%{", "#{")
         if depth:
             lines[number] = "%"
             depth -= line.strip() in ("%}", "#}")
+    if depth:
+        raise CodeError(f"the block comment that opens on line {opened + 1} is never closed")
     return "\n".join(lines)

@@ -51,7 +51,7 @@ def case_from_net(net: Any, name: str) -> Case:
             numbers[row] = index
     bus[:, Bus.BUS_I], branch[:, :2] = numbers, numbers[ends.T]
     gen[:, Gen.GEN_BUS] = numbers[gen[:, Gen.GEN_BUS].astype(np.int64)]
-    fields = {"baseMVA": net.sn_mva, "bus": bus, "gen": gen, "branch": branch}
+    fields = {"version": "2", "baseMVA": net.sn_mva, "bus": bus, "gen": gen, "branch": branch}
     fields["gencost"] = _costs(net, curves, tables["internal"]["gen_is"])
     return replace(case_from_fields(fields, name, name), loads_keep_power_factor=False)
 

@@ -1,13 +1,12 @@
 """Finds a case by name or path, and reads MATPOWER's .m and .mat files."""
 
-import io
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from gridwright.errors import InputError, suggest
 from gridwright.files import read_bytes
+from gridwright.opf.cases.mat_files import read_mat_fields
 from gridwright.opf.cases.matlab import run_case_file
 from gridwright.opf.cases.tables import Case, case_from_fields
 
@@ -76,19 +75,8 @@ def _cases_in(folder: Path, pattern: str) -> dict[str, Path]:
 @lru_cache(maxsize=64)
 def _parsed(content: bytes, path: Path) -> Case:
     if path.suffix.lower() == ".mat":
-        return case_from_fields(_mat_fields(content, path), path.stem, path)
+        return case_from_fields(read_mat_fields(content, path), path.stem, path)
+    if b"\0" in content:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8, or if it is a MAT-file, name it .mat.")
     # Only comments and labels can hold other than ASCII, and we read neither.
     return case_from_fields(run_case_file(content.decode("utf-8-sig", errors="replace"), path), path.stem, path)
-
-
-def _mat_fields(content: bytes, path: Path) -> dict[str, Any]:
-    from scipy.io import loadmat
-
-    try:
-        variables: dict[str, Any] = loadmat(io.BytesIO(content), simplify_cells=True)
-    except Exception as error:  # SciPy raises many kinds for a damaged file
-        raise InputError(f"{path}: not a MAT-file that we can read ({error}). Save it with save -v7.") from error
-    cases = {name: value for name, value in variables.items() if isinstance(value, dict) and "bus" in value}
-    if len(cases) > 1 and "mpc" not in cases:
-        raise InputError(f"{path}: holds several cases ({', '.join(cases)}). Save one, or name one mpc.")
-    return cases.get("mpc") or next(iter(cases.values()), variables)

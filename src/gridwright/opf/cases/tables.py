@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from enum import IntEnum
 from typing import Any
 
@@ -15,6 +16,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
+_FIELDS = {key.lower(): key for key in ("version", "baseMVA", "bus", "gen", "branch", "gencost", "dcline")}
 # Fields that change MATPOWER's answer, and that we do not model.
 _EXTENSIONS = ("A", "N", "userfcn", "user_constraints")
 _MAY_BE_INFINITE = ("MAX", "MIN", "RATE", "RAMP")
@@ -56,14 +58,19 @@ def case_from_fields(fields: Mapping[str, Any], name: str, source: object) -> Ca
 
 
 def _checked(fields: Mapping[str, Any], name: str) -> Case:
+    for key in fields:  # MATPOWER would pass over it, and so over a change that was meant
+        if (proper := _FIELDS.get(key.lower(), key)) != key:
+            raise ValueError(f"mpc.{key} must be written mpc.{proper}, as letter case matters in MATLAB")
     if missing := [key for key in ("baseMVA", "bus", "gen", "branch") if fields.get(key) is None]:
-        raise ValueError(f"not a MATPOWER case: it has no {', '.join('mpc.' + key for key in missing)}")
+        near = get_close_matches(missing[0], [key for key in fields if key not in _FIELDS.values()], 1, 0.7)
+        hint = f". Perhaps mpc.{near[0]} is a slip for mpc.{missing[0]}" if near else ""
+        raise ValueError(f"not a MATPOWER case: it has no {', '.join('mpc.' + key for key in missing)}{hint}")
     if extended := [key for key in _EXTENSIONS if key in fields and np.size(fields[key])]:
         raise ValueError(f"mpc.{extended[0]} extends the OPF in a way that we do not model. Remove it")
     base_mva = _numbers(fields, "baseMVA")
     if base_mva.size != 1 or not 0 < base_mva.item() < np.inf:
         raise ValueError("mpc.baseMVA must be one positive number")
-    old = str(np.squeeze(fields.get("version", ""))).removesuffix(".0") == "1"
+    old = _is_version_1(fields)
     bus = _table(fields, "bus", Bus, len(Bus), old)
     gen = _table(fields, "gen", Gen, Gen.PC1, old)
     branch = _table(fields, "branch", Branch, Branch.ANGMIN, old)
@@ -74,10 +81,25 @@ def _checked(fields: Mapping[str, Any], name: str) -> Case:
     first_uses = np.unique(numbers, return_index=True)[1]
     _refuse("bus", ~np.isin(np.arange(len(bus)), first_uses), "its bus number is used twice")
     _refuse("bus", ~np.isin(bus[:, Bus.BUS_TYPE], (1, 2, 3, 4)), "BUS_TYPE must be 1, 2, 3 or 4")
+    _refuse("branch", ~np.isin(branch[:, Branch.BR_STATUS], (0, 1)), "BR_STATUS must be 0 or 1")
     _refuse("gen", ~np.isin(gen[:, Gen.GEN_BUS], numbers), "its bus is not in mpc.bus")
     _refuse("branch", ~np.isin(branch[:, :2], numbers).all(axis=1), "one of its buses is not in mpc.bus")
     dcline = _numbers(fields, "dcline")
     return Case(name, base_mva.item(), bus, gen, branch, _costs(fields, len(gen)), dcline if dcline.size else None)
+
+
+def _is_version_1(fields: Mapping[str, Any]) -> bool:
+    """Version 1 has results where version 2 has angle limits and capability curves. MATPOWER tells an unmarked case by
+    the width of mpc.gen, which would drop the angle limits of a short version 2."""
+    version = str(np.squeeze(fields.get("version", ""))).removesuffix(".0")
+    if version not in ("", "1", "2"):
+        raise ValueError("mpc.version must be '1' or '2'")
+    branch = _numbers(fields, "branch")
+    if version == "2" or (not version and _numbers(fields, "gen").shape[1] >= len(Gen)):
+        return False
+    if branch.shape[1] == len(Branch) and (abs(branch[:, Branch.ANGMIN :]) % 360).any():
+        raise ValueError("mpc.branch has angle limits, which need version 2 of the format. Add mpc.version = '2'")
+    return True
 
 
 def _numbers(fields: Mapping[str, Any], key: str) -> Floats:

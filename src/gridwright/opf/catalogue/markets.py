@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from gridwright.errors import InputError
 from gridwright.opf.catalogue.entry import Objective, register
-from gridwright.opf.fields import Amount, Each, Number, Whole, about
+from gridwright.opf.fields import Amount, ByBus, Each, Number, about
 from gridwright.opf.model.period import Period
 from gridwright.opf.solvers.expressions import Expr
 
@@ -18,7 +18,7 @@ class RealProcurementCost(Objective):
 
     formula = "Σ price · purchase, with 0 ≤ purchase ≤ max_MW"
 
-    price: dict[Whole, Number] = about("$/MWh", "By bus", min_length=1)
+    price: ByBus[Number] = about("$/MWh", "By bus", min_length=1)
     max_MW: Each[Amount] | None = about("MW", "Per bus. By default no limit", default=None)
 
     def cost(self, period: Period) -> Expr:

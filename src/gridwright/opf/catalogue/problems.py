@@ -10,7 +10,7 @@ from gridwright.errors import InputError
 from gridwright.opf.cases.columns import Cost, Gen
 from gridwright.opf.cases.tables import Floats
 from gridwright.opf.catalogue.entry import Problem, register
-from gridwright.opf.fields import Amount, Branches, Each, Number, Positive, Share, Whole, about, one_of
+from gridwright.opf.fields import Amount, Branches, ByBus, Each, Number, Positive, Share, Whole, about, one_of
 from gridwright.opf.model.grid import Grid
 from gridwright.opf.model.period import Network, Period
 from gridwright.opf.model.scope import Label, Scope
@@ -47,7 +47,7 @@ class _Horizon(Problem):
         "factor", "Multiplies every PD and QD; one for each period", min_length=1, max_length=MAX_PERIODS
     )
     period_hours: Positive = about("h", "The length of a period", default=1.0)
-    availability: dict[Whole, tuple[Amount, ...]] = about(
+    availability: ByBus[tuple[Amount, ...]] = about(
         "factor", "By bus: multiplies its generators' PMAX in each period, as for wind", default={}
     )
     ramp_up_MW: Each[Amount] | None = about(

@@ -11,7 +11,7 @@ from gridwright.opf.cases.lookup import describe
 from gridwright.opf.cases.tables import Floats, Ints
 from gridwright.opf.catalogue.entry import Constraint, register
 from gridwright.opf.catalogue.penalties import FIXED_GENERATOR_BUSES
-from gridwright.opf.fields import Amount, Branches, Each, Positive, about, one_of
+from gridwright.opf.fields import Amount, Branches, Each, Positive, Real, about, one_of
 from gridwright.opf.model.ac import AcFlows
 from gridwright.opf.model.dc import DcFlows
 from gridwright.opf.model.generators import output_variables
@@ -149,7 +149,7 @@ class VoltageStability(Constraint):
     formula = "L_j ≤ L_max"
     networks, needs, conflicts = ("ac",), "voltage magnitudes", FIXED_GENERATOR_BUSES
 
-    L_max: Positive = about("", "The largest index allowed", le=1)
+    L_max: Real = about("", "The largest index allowed", ge=1e-6, le=1)
 
     def constrain(self, period: Period) -> None:
         at, squared = period.l_index

@@ -45,7 +45,10 @@ def solve_scip(form: StandardForm, limits: Limits) -> Outcome:
     model.addObjoffset(form.cost_constant)
     model.setParams({"limits/time": limits.seconds_left(), "limits/gap": limits.mip_gap, "misc/catchctrlc": False})
     model.setParam("nlp/disable", True)  # cuts suffice for a convex objective, and the answer is polished anyway
-    model.optimize()
+    try:
+        model.optimize()
+    except Exception as error:  # PySCIPOpt has no narrower kind for SCIP's numerical failures
+        return Outcome(Status.SOLVER_FAILURE, "SCIP", str(error))
     status = _STATUSES.get(model.getStatus(), Status.SOLVER_FAILURE)
     point = None
     if model.getNSols() and status != Status.UNBOUNDED:

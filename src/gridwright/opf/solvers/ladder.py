@@ -77,7 +77,10 @@ def _with_integers(form: StandardForm, limits: Limits) -> Outcome:
     from gridwright.opf.solvers.linear import solve_highs
 
     search = branch_and_bound if not form.is_convex else solve_scip if form.kernels else solve_highs
-    found = search(form, limits._replace(deadline=limits.deadline - (1 - _SEARCH_SHARE) * limits.seconds_left()))
+    share = limits._replace(deadline=limits.deadline - (1 - _SEARCH_SHARE) * limits.seconds_left())
+    found = search(form, share)
+    if found.status == Status.SOLVER_FAILURE and search is not branch_and_bound:
+        found = branch_and_bound(form, share)
     if not found.point:
         local = found.status == Status.INFEASIBLE and not form.is_convex
         return replace(found, message=_LOCAL_EVIDENCE) if local else found
