@@ -28,7 +28,7 @@ class OutsideDispatcher(Dispatcher):
     """Hands each model call to whoever reads `requests`. The wait for the answer is the agent's latency."""
 
     def __init__(self) -> None:
-        super().__init__(Wallet(None, 0.0))
+        super().__init__(Wallet(None))
         self.requests: asyncio.Queue[Request] = asyncio.Queue()
 
     async def send(self, bound: BoundModel, transcript: Transcript) -> Answer:
