@@ -136,8 +136,8 @@ def test_a_witness_that_works_by_accident_is_called_one(tmp_path):
 def test_under_a_tenth_of_the_failures_that_nobody_planted_are_unexplained(tmp_path):
     causes = Counter()
     for grid in published.GRIDS:
-        # The stable goal spares a slow probe of each diverging state. benchmarks/failure_modes.py has both goals.
-        settings = {"data": published.folder(grid), "graphs": ["random", "chatbot"], "goal": "stable", "limit": 12}
+        # The stable goal spares a slow probe of each diverging state. benchmarks/failure_modes.py has every case.
+        settings = {"data": published.folder(grid), "graphs": ["random", "chatbot"], "goal": "stable", "limit": 8}
         for arm in gridwright.run("quickstart", out=tmp_path / grid, **settings).arms:
             causes.update(arm.primary_causes)
     assert causes.total() >= 25

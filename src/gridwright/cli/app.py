@@ -25,6 +25,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    # Typer imports pydantic to check an unset --help, which would take `list` past its 0.3 s.
+    context_settings={"default_map": {"help": False, "list": {"help": False}}},
 )
 generate = typer.Typer(help="Make a corpus.", no_args_is_help=True)
 
