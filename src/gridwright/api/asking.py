@@ -13,6 +13,8 @@ from gridwright.errors import InputError, StoppedEarlyError
 from gridwright.sweep.campaign import Campaign
 from gridwright.tasks.records import UNSCORED
 
+MAX_CHARACTERS = 20_000
+
 
 def ask_opf(
     request: str, *, model: str, data: str | Path | None = None, chat_models: Mapping[str, BaseChatModel] | None = None
@@ -21,12 +23,14 @@ def ask_opf(
 
     The model works alone, with the `opf` tools. `data` is a ProOPF checkout or a folder of cases.
     """
+    if not 0 < len(request.strip()) <= MAX_CHARACTERS:
+        raise InputError(f"--ask: the request must have between 1 and {MAX_CHARACTERS:,} characters.")
     campaign = Campaign(name="ask", task="opf", graphs=("single_agent",), tools=("opf",))
     with TemporaryDirectory() as folder:
         given: dict[str, Any] = {"options": {"request": request}, "models": [model], "data": data}
         stopped = run(campaign.overridden(**given), out=folder, chat_models=chat_models).stopped
         episodes = list(export(folder))
-    if not episodes or episodes[0]["status"] in (None, *UNSCORED):
+    if not episodes or episodes[0]["status"] in UNSCORED:
         raise StoppedEarlyError(stopped or episodes[0]["ending"])
     (episode,) = episodes
     if not episode["success"]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from gridwright.errors import InputError
 from gridwright.files import Settings, digest, validated
@@ -13,11 +13,9 @@ from gridwright.tasks.opf.answers import SpecificationAnswer, specification_in
 from gridwright.tasks.opf.state import OpfState
 from gridwright.tasks.protocol import INVALID_ACTION, Case, Compute, Verdict
 
-MAX_REQUEST_CHARACTERS = 20_000
-
 
 class _Options(Settings):
-    request: str = Field(pattern=r"\S", max_length=MAX_REQUEST_CHARACTERS)
+    request: str
 
 
 class _Attempt:

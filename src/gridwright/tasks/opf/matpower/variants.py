@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -40,9 +41,10 @@ def congested(case: Case, unconstrained: OpfResult, rng: np.random.Generator) ->
     """One busy branch is rated near its flow, so an outage, an error in the forecast or a soft limit matters."""
     if unconstrained.periods and (branches := unconstrained.periods[0].branches):
         flows_mw = np.abs(branches.p_from_mw)
-        for row in rng.permutation(np.argsort(-flows_mw, kind="stable")[: 3 * TRIES])[: 2 * TRIES]:
+        rows = rng.permutation(np.argsort(-flows_mw, kind="stable")[: 3 * TRIES])[:TRIES]
+        for factor, row in product((1.05, 0.9, 1.6), rows):
             branch = _relaxed(case)
-            branch[row, Branch.RATE_A : Branch.RATE_C + 1] = np.ceil(flows_mw[row] * rng.uniform(0.85, 1.05))
+            branch[row, Branch.RATE_A : Branch.RATE_C + 1] = np.ceil(flows_mw[row] * factor)
             yield replace(case, branch=branch)
 
 

@@ -1,0 +1,128 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gridwright.tasks.opf.corpus import sample_line
+from gridwright.tasks.opf.judging import judge_specification
+from gridwright.tasks.opf.samples import Sample
+from support.opf_cases import patch
+from support.opf_samples import (
+    ANGLES,
+    FROM_ZERO,
+    IDLE_PATCH,
+    LOAD_UP,
+    MORE_LOAD,
+    RESERVE,
+    SAMPLES,
+    SHUNT_OFF,
+    SMALLER_UNIT,
+    UNIT_DOWN,
+    moves,
+    on_triangle,
+    write_cases,
+)
+
+EXPLICIT, EVENTS = [MORE_LOAD, SMALLER_UNIT, IDLE_PATCH], [LOAD_UP, UNIT_DOWN, FROM_ZERO, SHUNT_OFF]
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    cases = write_cases(tmp_path_factory.mktemp("data"))
+
+    def judged(sample, answer):
+        line = sample_line(SAMPLES[sample] if isinstance(sample, str) else sample)
+        return judge_specification(line, json.dumps(answer), cases)
+
+    return judged
+
+
+def modes(judgement):
+    return [difference.mode for difference in judgement.differences]
+
+
+def explicit(*patches, **rest):
+    return on_triangle(*patches, **{"opf_violation": 1e-7} | rest)
+
+
+@pytest.mark.parametrize(
+    ("sample", "answer"),
+    [
+        ("explicit", explicit(patch("line", (3, 1), "br_x", 2, "scale"), SMALLER_UNIT, patch("bus", 3, "PD", 180))),
+        ("explicit", explicit(*EXPLICIT, patch("bus", 2, "PD", 5, "Scale"), patch("gen", 3, "PMAX", 1))),
+        ("events", on_triangle(patch("bus", 1, "BS", 0), FROM_ZERO, UNIT_DOWN, LOAD_UP | {"value": 999, "name": "x"})),
+        ("reserve", on_triangle(constraint=RESERVE | {"SPmax_MW": {2: 50, 1: 50}, "buses": [2, 1]})),
+        ("angles", on_triangle(objective=["generation_cost", {"name": "ADP", "beta": 2.5, "weight": 2, "form": "x"}])),
+        ("secure", on_triangle(LOAD_UP, problem="DCSCOPF")),
+    ],
+)
+def test_the_same_model_passes_however_it_is_worded(judge, sample, answer):
+    judgement = judge(sample, answer)
+    assert (judgement.strict, judgement.published, judgement.differences) == (True, True, [])
+    assert judgement.objectives == pytest.approx(SAMPLES[sample].objectives)
+
+
+@pytest.mark.parametrize(
+    ("sample", "answer", "mode", "published"),
+    [
+        ("explicit", explicit(MORE_LOAD, SMALLER_UNIT), "missing_patch", True),
+        ("explicit", explicit(*EXPLICIT, patch("bus", 2, "VMAX", 1.05)), "extra_patch", True),
+        ("explicit", explicit(MORE_LOAD, SMALLER_UNIT, IDLE_PATCH | {"fbus": 2}), "wrong_element", True),
+        ("explicit", explicit(MORE_LOAD, SMALLER_UNIT | {"bus_id": 3}, IDLE_PATCH), "wrong_element", False),
+        ("explicit", explicit(MORE_LOAD | {"target_parameter": "QD"}, *EXPLICIT[1:]), "wrong_parameter", False),
+        ("explicit", explicit(MORE_LOAD | {"value": 0.8}, *EXPLICIT[1:]), "wrong_direction", False),
+        ("explicit", explicit(MORE_LOAD | {"value": 1.3}, *EXPLICIT[1:]), "wrong_value", False),
+        ("explicit", explicit(MORE_LOAD, SMALLER_UNIT | {"value": 1}, IDLE_PATCH), "wrong_unit", False),
+        ("explicit", explicit(*EXPLICIT, constraint=RESERVE | {"R_SP_MW": 10}), "wrong_structure", True),
+        ("explicit", explicit(*EXPLICIT, problem="ED"), "wrong_structure", True),
+        ("explicit", explicit() | {"base_system": "case9"}, "wrong_system", False),
+        ("explicit", explicit() | {"base_system": "../samples.jsonl"}, "does_not_fit", False),
+        ("events", on_triangle(LOAD_UP | {"direction": "Decrease"}, *EVENTS[1:]), "wrong_direction", True),
+        ("events", on_triangle(patch("bus", 3, "PD", 160), *EVENTS[1:]), "wrong_direction", True),
+        ("events", on_triangle(LOAD_UP, UNIT_DOWN, SHUNT_OFF), "missing_patch", True),
+        ("events", on_triangle(*EVENTS, moves("gen", 2, "PMIN", "Increase")), "extra_patch", True),
+        ("events", on_triangle(LOAD_UP, UNIT_DOWN | {"bus_id": 2}, *EVENTS[2:]), "wrong_element", False),
+        ("reserve", on_triangle(), "missing_structure", True),
+        ("reserve", on_triangle(constraint=RESERVE | {"R_SP_MW": 71}), "wrong_structure", True),
+        ("reserve", on_triangle(constraint=RESERVE | {"SPmax_MW": None}), "wrong_structure", True),
+        ("reserve", on_triangle(constraint=RESERVE | {"R_SP_MW": 0.7}), "wrong_unit", True),
+        ("angles", on_triangle(objective=ANGLES | {"beta": 5 * 57.29578**2}), "wrong_unit", False),
+        ("angles", on_triangle(objective=ANGLES | {"op": "replace"}), "missing_structure", False),
+    ],
+)
+def test_a_wrong_model_fails_with_its_mistake_named(judge, sample, answer, mode, published):
+    judgement = judge(sample, answer)
+    assert (judgement.strict, judgement.published, modes(judgement)) == (False, published, [mode])
+
+
+def test_solver_settings_are_reported_and_do_not_decide(judge):
+    judgement = judge("explicit", on_triangle(*EXPLICIT))
+    assert (judgement.strict, judgement.settings_right, modes(judgement)) == (True, False, ["wrong_solver_settings"])
+
+
+def test_strict_needs_both_strategies_and_convergence(judge):
+    second_is_off = SAMPLES["events"].model_copy(update={"objectives": (2400.0, 2950.0)})
+    judgement = judge(second_is_off, on_triangle(*EVENTS))
+    assert (judgement.strict, judgement.published, modes(judgement)) == (False, True, ["wrong_objective"])
+    too_much = on_triangle(patch("bus", 3, "PD", 500))
+    sample = Sample(id="x", level=1, request="x", specification=too_much, objectives=[1])
+    assert modes(judge(sample, too_much)) == ["not_converged"]
+
+
+def test_reactive_prices_are_compared_in_one_unit(judge):
+    def priced(**term):
+        return on_triangle(problem="ACOPF", objective={"name": "RGC"} | term)
+
+    sample = Sample(id="x", level=3, request="x", specification=priced(c_Q=[300, 0]), objectives=[1500])
+    assert judge(sample, priced(c_Q={1: 0.03}, q_unit="MVAr")).strict
+    assert modes(judge(sample, priced(c_Q={1: 300}, q_unit="MVAr"))) == ["wrong_unit"]
+
+
+@settings(max_examples=15)
+@given(order=st.permutations(EVENTS), count=st.integers(0, len(EVENTS)))
+def test_values_follow_their_patches_and_every_patch_counts(judge, order, count):
+    judgement = judge("events", on_triangle(*order[:count]))
+    load_mw, cheap_mw = 160 if LOAD_UP in order[:count] else 150, 120 if UNIT_DOWN in order[:count] else 200
+    assert judgement.objectives[0] == pytest.approx(10 * load_mw + 20 * max(load_mw - cheap_mw, 0))
+    assert modes(judgement) == ["missing_patch"] * (len(EVENTS) - count)
