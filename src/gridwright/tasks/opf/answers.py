@@ -53,7 +53,8 @@ class SpecificationAnswer(Specification):
             "structural_modification": {"type": "string", "description": structure},
             "solving_requirements": _flat_schema(Requirements, without={"output"}),
         }
-        return {"type": "object", "description": cls.__doc__, "properties": properties, "required": ["base_system"]}
+        named = {"title": cls.__name__, "description": cls.__doc__}
+        return named | {"type": "object", "properties": properties, "required": ["base_system"]}
 
 
 class CodeAnswer(BaseModel):

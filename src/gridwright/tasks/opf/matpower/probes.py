@@ -6,7 +6,6 @@ model. Printing a remembered label, or replacing `runopf`, gains nothing.
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +37,8 @@ def probes_of(reference: Reference, draw: int = 0) -> Probes:
     nominal = reference.trials[-1]
     base, instance = _with_every_value_moving(nominal)
     complete = bound(instance, base, {})
-    wrong = dict(chain(misreadings.omissions(nominal.complete), misreadings.nudges(nominal.complete)))
-    unseen = [name for name, model in wrong.items() if not _misses(model, nominal.base, nominal.optima[0])]
-    wrong = dict(chain(misreadings.omissions(complete), misreadings.nudges(complete)))
+    wrong, as_labelled = _wrong_models(complete), _wrong_models(nominal.complete)
+    unseen = [name for name in wrong if not _misses(as_labelled[name], nominal.base, nominal.optima[0])]
     trials: list[Trial] = []
     rng = np.random.default_rng([int(digest(reference.sample.request), 16), draw])
     for variant in _variants(base, complete, rng):
@@ -59,6 +57,10 @@ def probes_of(reference: Reference, draw: int = 0) -> Probes:
 def objective_of(specification: Specification, case: Case) -> float | None:
     result = _solved(specification, case)
     return result.objective if result else None
+
+
+def _wrong_models(specification: Specification) -> dict[str, Specification]:
+    return dict((*misreadings.omissions(specification), *misreadings.nudges(specification)))
 
 
 def _solved(specification: Specification, case: Case) -> OpfResult | None:
@@ -83,16 +85,17 @@ def _variants(base: Case, complete: Specification, rng: np.random.Generator) -> 
     patches = complete.parameter_modifications
     kept = {cell: value for patch in patches for cell, value in held_values(patch, base).items()}
 
-    def every() -> Iterator[Case]:
-        yield from variants.repriced(base, rng)
-        # Squeezing an AC case could leave MATPOWER's solver unable to converge on the right model.
-        if complete.structural_modification.problem.physics != "ac":
-            yield from variants.short_of_headroom(base, patched(base, patches), rng)
-            if plain := _solved(unchanged(complete), patched(base, patches)):
-                yield from variants.congested(base, plain, rng)
+    def restored(variant: Case) -> Case:
+        return patched(variant, (cell.set_to(value) for cell, value in kept.items() if np.isfinite(value)))
 
-    for variant in every():
-        yield patched(variant, (cell.set_to(value) for cell, value in kept.items() if np.isfinite(value)))
+    repriced = list(map(restored, variants.repriced(base, rng)))
+    yield from repriced
+    # Squeezing an AC case could leave MATPOWER's solver unable to converge on the right model.
+    if complete.structural_modification.problem.physics != "ac":
+        start = repriced[0]  # so that even a wrong model's objective moves
+        yield from map(restored, variants.short_of_headroom(start, patched(start, patches), rng))
+        if plain := _solved(unchanged(complete), patched(start, patches)):
+            yield from map(restored, variants.congested(start, plain, rng))
 
 
 def _with_every_value_moving(trial: Trial) -> tuple[Case, Specification]:
