@@ -28,7 +28,10 @@ def ask_opf(
     campaign = Campaign(name="ask", task="opf", graphs=("single_agent",), tools=("opf",))
     with TemporaryDirectory() as folder:
         given: dict[str, Any] = {"options": {"request": request}, "models": [model], "data": data}
-        stopped = run(campaign.overridden(**given), out=folder, chat_models=chat_models).stopped
+        try:
+            stopped = run(campaign.overridden(**given), out=folder, chat_models=chat_models).stopped
+        except InputError as error:
+            raise InputError(str(error).removeprefix(f"campaign {campaign.name}: ")) from error
         episodes = list(export(folder))
     if not episodes or episodes[0]["status"] in UNSCORED:
         raise StoppedEarlyError(stopped or episodes[0]["ending"])

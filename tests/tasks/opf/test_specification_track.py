@@ -119,6 +119,18 @@ def test_reactive_prices_are_compared_in_one_unit(judge):
     assert modes(judge(sample, priced(c_Q={1: 300}, q_unit="MVAr"))) == ["wrong_unit"]
 
 
+def test_a_default_that_is_spelled_out_changes_nothing(judge):
+    ramped = {"name": "multi_period", "network": "dc", "load_profile": [1, 1], "ramp_up_MW": 30}
+    robust = {"name": "robust", "deviation_MW": {3: 5}, "participation": {1: 1}}
+    wanted = on_triangle(problem=ramped, constraint=robust)
+    sample = Sample(id="x", level=3, request="x", specification=wanted, objectives=[2 * 1500])
+    spelled_out = on_triangle(problem=ramped | {"ramp_down_MW": 30}, constraint=robust | {"participation": [4, 0]})
+    assert judge(sample, spelled_out).strict
+    assert modes(judge(sample, on_triangle(problem=ramped | {"ramp_down_MW": 20}, constraint=robust))) == [
+        "wrong_structure"
+    ]
+
+
 @settings(max_examples=15)
 @given(order=st.permutations(EVENTS), count=st.integers(0, len(EVENTS)))
 def test_values_follow_their_patches_and_every_patch_counts(judge, order, count):

@@ -33,8 +33,9 @@ class Sample(Settings):
     def _fits_its_level(self) -> Self:
         if len(self.objectives) != (needed := len(STRATEGIES) if self.is_directional else 1):
             raise ValueError(f"objectives: level {self.level} needs {needed}")
-        if not self.is_directional and self.specification.unbound:
-            raise ValueError(f"specification: at level {self.level} every patch needs a value")
+        directions = {patch.direction for patch in self.specification.parameter_modifications}
+        if not self.is_directional and directions & {"Increase", "Decrease"}:
+            raise ValueError(f"specification: at level {self.level} a patch needs an operation and a value")
         return self
 
     @property

@@ -73,6 +73,9 @@ def _meaning(entry: Entry, grid: Grid) -> dict[str, Any]:
         meaning[name] = meaning[name] * weight
     if getattr(entry, "q_unit", "pu") != "pu":
         meaning |= {"c_Q": meaning["c_Q"] * grid.base_mva**2, "linear": meaning["linear"] * grid.base_mva}
+    if "ramp_down_MW" in meaning:
+        down = meaning["ramp_down_MW"]
+        meaning["ramp_down_MW"] = np.where(np.isnan(down), meaning["ramp_up_MW"], down)
     return meaning if prices else meaning | {"weight": np.array([weight])}
 
 
@@ -86,7 +89,9 @@ def _value(entry: Entry, parameter: Parameter, grid: Grid) -> Any:
         return set(every if given is None else given)
     if component := spread_over(parameter):
         default = 0.0 if parameter.required else np.nan if parameter.default is None else parameter.default
-        return entry.per(grid, grid.generators if component == "gen" else grid.buses, parameter.name, default)
+        values = entry.per(grid, grid.generators if component == "gen" else grid.buses, parameter.name, default)
+        is_shared_out = parameter.unit == "shares" and np.nansum(values) > 0
+        return np.nan_to_num(values) / np.nansum(values) if is_shared_out else values
     if isinstance(given, str | bool | dict):
         return given
     return np.atleast_1d(np.array(given, dtype=float))
