@@ -1,0 +1,117 @@
+"""`generate opf`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from langchain_core.language_models import BaseChatModel
+
+from gridwright.api.blocking import wait_for
+from gridwright.episode.budget import EpisodeEnded, EpisodeSuspended
+from gridwright.episode.chat import BoundModel, Model
+from gridwright.episode.dispatch import Dispatcher
+from gridwright.episode.models import is_truncated
+from gridwright.episode.transcript import Transcript
+from gridwright.episode.wallet import Wallet
+from gridwright.errors import InputError, StoppedEarlyError
+from gridwright.files import validated
+from gridwright.sweep.workers import open_workers
+from gridwright.tasks.opf.corpus import Corpus
+from gridwright.tasks.opf.generation.corpus import OnProgress, generate_corpus
+from gridwright.tasks.opf.generation.recipe import Recipe
+from gridwright.tasks.opf.generation.rewriting import Writer
+from gridwright.tasks.opf.generation.wording import TEMPLATE_FOLDER
+from gridwright.tasks.opf.samples import LEVELS
+from gridwright.workspace.finder import BUILT_IN
+from gridwright.workspace.model_spec import ModelSpec
+from gridwright.workspace.models import load_model
+from gridwright.workspace.prompts import DEFAULT_VARIANT, Templates
+
+_REPLY_TOKENS = 4096  # a request is a few hundred, and some models reason first
+
+
+@dataclass(frozen=True)
+class GeneratedOpf:
+    folder: Path
+    name: str
+    by_level: dict[int, int]
+    by_system: dict[str, int]
+    by_entry: dict[str, int]  # of the catalogue
+    by_writer: dict[str, int]  # of the request: the templates, or the model
+    with_matpower_code: int
+    cost_usd: float | None  # of this start's model calls; None if their price is not known
+
+
+def generate_opf(
+    out: str | Path,
+    *,
+    count: int = 120,
+    seed: int = 0,
+    levels: Sequence[int] = LEVELS,
+    systems: Sequence[str] = (),
+    max_buses: int = 300,
+    wordings: int = 1,
+    model: str | None = None,
+    max_cost_usd: float | None = None,
+    chat_models: Mapping[str, BaseChatModel] | None = None,
+    scheduler: str | None = None,
+    on_progress: OnProgress = lambda done, total, note: None,
+) -> GeneratedOpf:
+    """Makes a corpus of OPF requests, each with its specification, label and code. The same call resumes it.
+
+    `wordings` samples share each specification. Templates write the requests, unless a `model` is named.
+    """
+    options = {"count": count, "seed": seed, "levels": sorted(set(levels)), "systems": systems}
+    recipe = validated(options | {"max_buses": max_buses, "wordings": wordings, "model": model}, Recipe, "generate opf")
+    folder, wallet = Path(out).expanduser(), Wallet(max_cost_usd)
+    loaded = _load_writer(model, max_cost_usd, chat_models or {})
+    phrases = Templates(BUILT_IN, TEMPLATE_FOLDER, DEFAULT_VARIANT)
+
+    async def work() -> Corpus:
+        writer = _writer(model, loaded, wallet) if model and loaded else None
+        async with open_workers(scheduler) as workers:
+            return await generate_corpus(recipe, folder, workers, workers.count, phrases, writer, on_progress)
+
+    try:
+        name, _, samples = wait_for(work())
+    except EpisodeSuspended as stop:
+        raise StoppedEarlyError(f"{stop} What was finished is stored. Run the command again to resume.") from None
+    structures = (sample.specification.structural_modification for sample in samples)
+    return GeneratedOpf(
+        folder=folder,
+        name=name,
+        by_level=dict(Counter(sample.level for sample in samples)),
+        by_system=dict(Counter(sample.specification.base_system for sample in samples).most_common()),
+        by_entry=dict(Counter(entry.name for each in structures for entry in each.entries).most_common()),
+        by_writer=dict(Counter(sample.origin["writer"] for sample in samples)),
+        with_matpower_code=sum(sample.matpower_code is not None for sample in samples),
+        cost_usd=None if wallet.unpriced_calls else wallet.spent_usd,
+    )
+
+
+def _load_writer(name: str | None, max_cost_usd: float | None, supplied: Mapping[str, BaseChatModel]) -> Model | None:
+    if name is None:
+        return None
+    spec = ModelSpec(name=name, max_tokens=_REPLY_TOKENS)
+    if not spec.is_llm:
+        raise InputError(f"--model: {name} is no language model. Leave --model out, and templates write the requests.")
+    model = load_model(spec, supplied)
+    if max_cost_usd is not None and not max_cost_usd > 0:
+        raise InputError("--max-cost: must be above 0.")
+    if max_cost_usd is not None and model.price is None:
+        raise InputError(f"--max-cost: the price of {name} is not known, so no cap can hold. Leave the cap out.")
+    return model
+
+
+def _writer(name: str, model: Model, wallet: Wallet) -> Writer:
+    dispatcher, bound = Dispatcher(wallet), BoundModel(model, ())
+
+    async def reply(system: str, user: str) -> str:
+        try:
+            answer = await dispatcher.send(bound, Transcript(system, user))
+        except EpisodeEnded:  # a refusal, say, which is this request's own
+            return ""
+        return "" if is_truncated(answer.reply) else answer.reply.text
+
+    return Writer(name, reply)

@@ -1,0 +1,1 @@
+"""From a corpus to chats, and from chats to a tuned model."""

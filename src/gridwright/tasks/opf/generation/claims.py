@@ -1,0 +1,54 @@
+"""Re-derives what a generated sample claims."""
+
+from gridwright.errors import InputError
+from gridwright.opf.solving import solve
+from gridwright.tasks.opf.generation.omissions import each_left_out, nothing_changed
+from gridwright.tasks.opf.generation.python_code import python_code
+from gridwright.tasks.opf.matpower.running import run_matpower
+from gridwright.tasks.opf.samples import Sample, arguments_of, matches
+
+
+def broken_claims(sample: Sample, with_octave: bool) -> list[str]:
+    """Its elements exist, its labels are its optima, each change matters, and its code gives the labels too."""
+    try:
+        problems = _wrong_labels(sample) or _idle_changes(sample)
+    except InputError as error:
+        return [str(error)]
+    # Python from a stranger's corpus is never run: it must be the program that we would write.
+    if sample.python_code not in (None, python_code(sample.specification)):
+        problems.append("its Python code is not that of its specification")
+    return problems + (_wrong_matpower_answers(sample) if with_octave else [])
+
+
+def _wrong_labels(sample: Sample) -> list[str]:
+    results = map(solve, sample.instances)
+    return [
+        f"the label is {label:.8g}, and our engine gives {result.objective if result.solved else result.status}"
+        for result, label in zip(results, sample.objectives, strict=True)
+        if not (result.solved and matches(result.objective, label))
+    ]
+
+
+def _idle_changes(sample: Sample) -> list[str]:
+    first = sample.instances[0]
+    wrong = [(omission, sample.objectives[:1]) for omission in each_left_out(first)]
+    wrong += [(omission, sample.objectives) for omission in nothing_changed(first)]
+    distinct = {omission.specification.model_dump_json(): omission.specification for omission, _ in wrong}
+    optima = {key: solve(specification).objective for key, specification in distinct.items()}
+    return [
+        f"leaving out {omission.what} gives the label too"
+        for omission, labels in wrong
+        if any(matches(optima[omission.specification.model_dump_json()], label) for label in labels)
+    ]
+
+
+def _wrong_matpower_answers(sample: Sample) -> list[str]:
+    if sample.matpower_code is None:
+        return []
+    problems = []
+    for instance, label in zip(sample.instances, sample.objectives, strict=True):
+        run = run_matpower(sample.matpower_code, arguments_of(instance) if sample.is_directional else None)
+        if not (run.converged and matches(run.objective, label)):
+            found = run.error or (f"it gives {run.objective}" if run.converged else "it does not converge")
+            problems.append(f"the label is {label:.8g}, and in MATPOWER {found}")
+    return problems

@@ -1,0 +1,136 @@
+"""Fills a corpus. What it holds depends on the recipe alone, not on workers or restarts."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any, TypeVar
+
+from gridwright.files import read_json, read_text, write_whole
+from gridwright.tasks.opf.corpus import HEADER_FILE, SAMPLES_FILE, Corpus, Header, open_corpus, write_corpus
+from gridwright.tasks.opf.generation.drafting import Draft, Place, make_drafts
+from gridwright.tasks.opf.generation.out_folder import checkpoints_in
+from gridwright.tasks.opf.generation.recipe import Recipe
+from gridwright.tasks.opf.generation.rewriting import Writer, rewrite
+from gridwright.tasks.opf.generation.systems import pool
+from gridwright.tasks.opf.generation.wording import Phrasebook, Wording, word
+from gridwright.tasks.opf.samples import Sample
+from gridwright.tasks.protocol import Compute
+
+T = TypeVar("T")
+OnProgress = Callable[[int, int, str], None]
+
+_LARGEST_BATCH = 20  # drafts, which is a second or two of work
+_LEAST_BATCHES = 16  # so that a small corpus keeps several workers busy
+_REWRITES_IN_FLIGHT = 16
+
+
+async def generate_corpus(
+    recipe: Recipe,
+    folder: Path,
+    compute: Compute,
+    workers: int,
+    phrases: Phrasebook,
+    writer: Writer | None,
+    on_progress: OnProgress,
+) -> Corpus:
+    stored = recipe.model_dump(mode="json")
+    if _is_finished(folder, stored):
+        return open_corpus(str(folder.resolve()))
+    systems = await compute(pool, recipe.systems, recipe.max_buses)
+    checkpoints, places = checkpoints_in(folder, stored), recipe.places
+    size = min(max(len(places) // _LEAST_BATCHES, 1), _LARGEST_BATCH)
+    drafts: dict[Place, Draft] = {}
+
+    async def draft_from(start: int) -> None:
+        if not (path := checkpoints / f"drafts-{start}.jsonl").is_file():
+            batch = places[start : start + size]
+            write_whole(path, await compute(make_drafts, batch, recipe.seed, systems, cache=False))
+        drafts.update((draft.place, draft) for draft in map(Draft.model_validate_json, read_text(path).splitlines()))
+        on_progress(len(drafts), len(places), "solving")
+
+    await _each(range(0, len(places), size), draft_from, 2 * workers)
+    wordings = _by_templates(recipe, [drafts[place] for place in places], phrases)
+    if writer:
+        await _by_model(drafts, wordings, writer, phrases, checkpoints, on_progress)
+    samples = [
+        _sample(drafts[place], number, wording) for place in places for number, wording in enumerate(wordings[place], 1)
+    ]
+    name = folder.resolve().name
+    write_corpus(folder, name, stored, samples)
+    shutil.rmtree(checkpoints)
+    return Corpus(name, stored, samples)
+
+
+def _is_finished(folder: Path, recipe: dict[str, Any]) -> bool:
+    return (folder / SAMPLES_FILE).is_file() and read_json(folder / HEADER_FILE, Header).recipe == recipe
+
+
+async def _each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
+    """After a failure nothing more is started, and what is under way is finished, so that it is stored."""
+    waiting, failures = iter(items), list[Exception]()
+
+    async def take_turns() -> None:
+        for item in waiting:
+            try:
+                await work(item)
+            except Exception as error:
+                failures.append(error)
+            if failures:
+                return
+
+    await asyncio.gather(*(take_turns() for _ in range(at_once)))
+    if failures:
+        raise failures[0]
+
+
+def _by_templates(recipe: Recipe, drafts: Sequence[Draft], phrases: Phrasebook) -> dict[Place, list[Wording]]:
+    wordings, taken = dict[Place, list[Wording]](), set[str]()
+    for number, draft in enumerate(drafts):
+        rng = Random(f"{recipe.seed} {draft.place.level} {draft.place.number} words")
+        count = min(recipe.wordings, recipe.count - number * recipe.wordings)
+        wordings[draft.place] = [word(draft, phrases, rng, taken) for _ in range(count)]
+    return wordings
+
+
+async def _by_model(
+    drafts: dict[Place, Draft],
+    wordings: dict[Place, list[Wording]],
+    writer: Writer,
+    phrases: Phrasebook,
+    checkpoints: Path,
+    on_progress: OnProgress,
+) -> None:
+    """Replaces the wordings. Each is stored as it arrives, so none is paid for twice."""
+    done = set[Place]()
+
+    async def rewrite_at(place: Place) -> None:
+        own = wordings[place]
+        for number, wording in enumerate(own):
+            if not (path := checkpoints / f"{_sample_id(place, number + 1)}.json").is_file():
+                earlier, rng = [each.request for each in own[:number]], Random(wording.request)
+                write_whole(path, json.dumps(await rewrite(drafts[place], wording, earlier, writer, phrases, rng)))
+            own[number] = read_json(path, Wording)
+        done.add(place)
+        on_progress(len(done), len(wordings), "writing")
+
+    await _each(wordings, rewrite_at, _REWRITES_IN_FLIGHT)
+
+
+def _sample_id(place: Place, wording: int) -> str:
+    return f"G{place.level}-{place.number:02d}" + (f".{wording}" if wording > 1 else "")
+
+
+def _sample(draft: Draft, number: int, wording: Wording) -> Sample:
+    return Sample(
+        id=_sample_id(draft.place, number),
+        level=draft.place.level,
+        request=wording.request,
+        specification=draft.specification,
+        objectives=draft.objectives,
+        python_code=draft.python_code,
+        matpower_code=draft.matpower_code,
+        origin=wording.origin,
+    )

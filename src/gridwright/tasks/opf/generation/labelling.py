@@ -1,0 +1,66 @@
+"""Solves a drawn specification, and keeps of it only what moves the optimum."""
+
+from typing import NamedTuple
+
+from gridwright.opf.results import OpfResult
+from gridwright.opf.solvers.standard_form import Status
+from gridwright.opf.solving import solve
+from gridwright.opf.specification import Requirements, Specification
+from gridwright.tasks.opf.generation.omissions import Omission, each_left_out, nothing_changed
+from gridwright.tasks.opf.generation.systems import System, plain_structure
+from gridwright.tasks.opf.samples import TOLERANCE
+
+_CLEAR_MOVE = 2 * TOLERANCE  # so that another solver's last digits cannot bring a wrong answer within the tolerance
+
+
+class Labelled(NamedTuple):
+    specification: Specification
+    objectives: tuple[float, ...]
+
+
+class Labeller:
+    """Remembers the solves of one draw."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._results: dict[str, OpfResult] = {}
+
+    def solved(self, specification: Specification, near: OpfResult | None = None) -> OpfResult:
+        """At the default tolerance. `near` is a result to start from."""
+        structure = specification.structural_modification
+        if not specification.parameter_modifications and structure == plain_structure(structure.problem.physics):
+            return self._system.unpatched(structure)
+        bound = specification.with_strategy(1).model_copy(update={"solving_requirements": Requirements()})
+        if (key := bound.model_dump_json()) not in self._results:
+            self._results[key] = solve(bound, self._system.case, warm_start=near)
+        return self._results[key]
+
+    def label(self, specification: Specification, focus: str) -> Labelled | None:
+        """Drops the changes that do not matter. None if that takes the focus or every patch, or if a solve fails.
+
+        Labels come from cold solves of the specification as it is stored, just as a verdict's do.
+        """
+        while True:
+            first = solve(specification.with_strategy(1), self._system.case)
+            if not first.solved:
+                return None
+            omissions = sorted(each_left_out(specification), key=lambda omission: omission.what != focus)
+            if not (idle := next((each for each in omissions if not self._differs(each, first)), None)):
+                break
+            specification = idle.specification
+            if idle.what == focus or not specification.parameter_modifications:
+                return None
+        results = [first]
+        if any(patch.direction for patch in specification.parameter_modifications):
+            results.append(solve(specification.with_strategy(2), self._system.case))
+        omissions = list(nothing_changed(specification))
+        if not all(result.solved and self._differs(each, result) for result in results for each in omissions):
+            return None
+        return Labelled(specification, tuple(float(f"{result.objective:.10g}") for result in results))
+
+    def _differs(self, omission: Omission, right: OpfResult) -> bool:
+        wrong = self.solved(omission.specification, right)
+        assert right.objective is not None
+        if wrong.objective is None:
+            return wrong.status in (Status.INFEASIBLE, Status.UNBOUNDED)  # a solver's failure shows nothing
+        return abs(wrong.objective - right.objective) > _CLEAR_MOVE * abs(right.objective)
