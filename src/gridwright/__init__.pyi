@@ -1,7 +1,10 @@
 from .api.asking import ask_opf as ask_opf
 from .api.exporting import export_file as export_file
 from .api.exporting import send_traces as send_traces
+from .api.exporting_chats import export_chats as export_chats
+from .api.finetuning import finetune as finetune
 from .api.generating import generate_restore as generate_restore
+from .api.generating_opf import generate_opf as generate_opf
 from .api.listing import list_names as list_names
 from .api.optimising import solve_opf as solve_opf
 from .api.reading import episodes as episodes
