@@ -6,6 +6,7 @@ import typer
 
 from gridwright.cli import (
     generating,
+    generating_opf,
     optimising,
     reading,
     restoring,
@@ -44,6 +45,7 @@ generate.command("three-bus")(three_bus.generate_three_bus)
 app.command()(workspace.init)
 app.command()(serving.mcp)
 app.command()(restoring.restore)
+generate.command("opf")(generating_opf.generate_opf)
 app.command("list")(workspace.list_names)
 
 
