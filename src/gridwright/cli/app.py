@@ -5,6 +5,7 @@ import sys
 import typer
 
 from gridwright.cli import (
+    finetuning,
     generating,
     generating_opf,
     optimising,
@@ -46,6 +47,7 @@ app.command()(workspace.init)
 app.command()(serving.mcp)
 app.command()(restoring.restore)
 generate.command("opf")(generating_opf.generate_opf)
+app.command("export-chats")(finetuning.export_chats)
 app.command("list")(workspace.list_names)
 
 
