@@ -48,6 +48,7 @@ app.command()(serving.mcp)
 app.command()(restoring.restore)
 generate.command("opf")(generating_opf.generate_opf)
 app.command("export-chats")(finetuning.export_chats)
+app.command()(finetuning.finetune)
 app.command("list")(workspace.list_names)
 
 
