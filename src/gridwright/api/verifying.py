@@ -7,10 +7,12 @@ from pathlib import Path
 
 from gridwright.api.blocking import wait_for
 from gridwright.api.reading import open_run
+from gridwright.api.verifying_opf import check_opf_corpus
 from gridwright.errors import InputError
 from gridwright.sweep.replay import replay_run
 from gridwright.sweep.store import FILE_NAME
 from gridwright.sweep.workers import Workers, open_workers
+from gridwright.tasks.opf.corpus import find_corpus as find_opf_corpus
 from gridwright.tasks.restore.claims import broken_claims
 from gridwright.tasks.restore.corpus import Scenario
 from gridwright.tasks.restore.corpus_files import open_corpus
@@ -39,7 +41,8 @@ def verify(
 ) -> Verification:
     """Re-derives a run's verdicts, or a corpus's claims.
 
-    `data` says where a run's data is now. `quick` skips the search that shows that no two moves solve a scenario.
+    `data` says where a run's data is now. `quick` skips a corpus's slow checks: the search that shows that no two moves
+    solve a scenario, and running an OPF sample's MATPOWER code.
     """
     is_run = _is_run(target)
     if data and not is_run:
@@ -53,6 +56,8 @@ def verify(
                     checked, problems = await replay_run(store, str(data) if data else None, workers, on_progress)
             elif three_bus_file := find_corpus_file(str(target)):
                 name, checked, problems = await workers(check_corpus, three_bus_file, cache=False)
+            elif find_opf_corpus(str(target)):
+                name, checked, problems = await check_opf_corpus(str(target), quick, workers, on_progress)
             else:
                 name, checked, problems = await _check_corpus(str(target), quick, workers, on_progress)
         broken = {case: found for case, found in sorted(problems.items()) if found}

@@ -11,7 +11,7 @@ from gridwright.cli.terminal import Json, print_json, progress_bar, say
 
 def verify(
     target: Annotated[str, Argument(help="A run, a corpus folder, or a shipped corpus's name.")],
-    quick: Annotated[bool, Option("--quick", help="Skip the search that shows that no two moves suffice.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Skip the two-move search, or the MATPOWER code.")] = False,
     data: Annotated[str | None, Option(help="For a run: where its data is now, if that has moved.")] = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
