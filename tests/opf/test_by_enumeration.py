@@ -1,9 +1,11 @@
 """Entries checked by trying everything: each schedule, topology, outage or vertex, or many samples."""
 
+import tracemalloc
 from itertools import combinations, groupby, product
 
 import numpy as np
 import pytest
+from pandapower.pypower.makePTDF import makePTDF
 from pytest import approx
 from scipy.optimize import linprog
 
@@ -49,6 +51,31 @@ def test_dc_security_holds_after_every_outage():
     assert result.objective == approx(expected)
     assert expected > run(PJM, "DCOPF", patches=rated(RATINGS)).objective + 100
     assert any(" without branch " in limit.element for limit in result.binding)
+
+
+@pytest.mark.slow
+def test_dc_security_on_a_large_network_stays_small():
+    case = load_case("case1354pegase")
+    tracemalloc.start()
+    result = run(case, named("load_shedding", network="dc"), (), "N-1")
+    peak_mb = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    assert (result.status, peak_mb < 200) == ("optimal", True)
+
+    bus, branch = case.bus.copy(), case.branch.copy()
+    bus[:, 0], branch[:, :2] = np.arange(len(bus)), case.bus_rows(branch[:, :2])
+    factors, (start, end) = makePTDF(case.base_mva, bus, branch), branch[:, :2].astype(int).T
+    moved = factors[:, start] - factors[:, end]
+    outages, rated = np.flatnonzero(abs(1 - moved.diagonal()) > 1e-6), branch[:, 5] > 0
+    shares = moved[:, outages] / (1 - moved.diagonal()[outages])
+    shares[outages, np.arange(len(outages))] = -1
+
+    def worst_loading(solved):
+        flows = np.array(solved.periods[0].branches.p_from_mw)
+        return (abs(flows[:, None] + shares * flows[outages])[rated] / branch[rated, 5:6]).max()
+
+    assert worst_loading(result) == approx(1)
+    assert worst_loading(run(case, "DCOPF")) > 1.1
 
 
 def test_outages_that_split_the_network_are_reported():

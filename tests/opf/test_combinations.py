@@ -52,6 +52,7 @@ def test_the_catalogue_is_the_papers():
         assert [entry.number for entry in entries(kind) if entry.number] == list(range(1, count + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [entry.key for entry in entries("objective") + entries("constraint")])
 def test_an_entry_solves_or_is_refused_with_each_problem(key, capfd):
     entry = CATALOGUE[key]

@@ -41,6 +41,7 @@ def directed(component, element, parameter, direction, **more):
         ({"mip_gap": -1}, "mip_gap: Input should be greater"),
         ({"time_limit_s": 1e9}, "time_limit_s: Input should be less"),
         ({"constraints": named("voltage_stability", L_max=20)}, "L_max: Input should be less"),
+        ({"objective": "xyz"}, "Choose from: active_power_loss_cost, angle_diff"),
         ({"objective": "chance_constraint"}, "in the catalogue as constraint"),
         ({"patches": [patch("bus", 1, "PMAX", 1)]}, "belongs to the component 'gen'"),
         ({"patches": [patch("branch", 1, "BR_X", 1)]}, "by fbus and tbus"),
@@ -189,7 +190,8 @@ def doubling(step):
         pytest.param("a.yaml", f"[&a {'x' * 100_000}{', *a' * 200}]", "aliases written out", id="long text"),
         ("a.yaml", "base_system: &a [*a]", "aliases written out"),
         ("a.yaml", "base_system: !!bool maybe", "not valid YAML"),
-        ("a.yaml", "# Zürich\nsolving_requirements:\n\tsolver: x", "line 3, column 1: it has a tab"),
+        ("a.yaml", "# Zürich\nsolving_requirements:\n\tsolver: x", "line 3, .* it has a tab"),
+        ("a.yaml", "base_system:\xa0case9\nsolving_requirements: {}", "no-break spaces"),
         ("a.json", '{"base_system": "case9" // small\n}', "line 1, .* it has a comment"),
         ("a.yaml", "base_system: case9\nsolving_requirements: {time_limit_s: 1:30.0}", "valid number"),
         (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Discriminator, Field, Tag, WrapValidator, model_validator
@@ -27,7 +28,8 @@ def spelled(name: object, names: Iterable[str], what: str, aliases: Mapping[str,
         if plain(spelling) == wanted:
             return proper
     shown = str(name)[:80]
-    raise ValueError(f"unknown {what} {shown!r}. {suggest(shown, known)}")
+    is_near = get_close_matches(shown.lower(), map(str.lower, known))  # a list of choices leaves out the aliases
+    raise ValueError(f"unknown {what} {shown!r}. {suggest(shown, known if is_near else set(known.values()))}")
 
 
 def one_of(*names: str, **aliases: str) -> BeforeValidator:

@@ -87,9 +87,12 @@ def _cause(error: Exception, text: str) -> str:
         cause = "it has a comment. Remove it, or write the file as YAML" if comment else error.msg
         return f"line {error.lineno}, at {text[error.pos : error.pos + 20]!r}: {cause}"
     if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
-        tab = text.startswith("\t", mark.index)
-        cause = "it has a tab. Indent with spaces" if tab else ", ".join(filter(None, [error.context, error.problem]))
-        return f"line {mark.line + 1}, column {mark.column + 1}: {cause}"
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        if text.startswith("\t", mark.index):
+            cause = "it has a tab. Indent with spaces"
+        elif "\xa0" in text[: mark.index]:
+            cause += ". The file has no-break spaces, which YAML does not take for spaces"
+        return f"line {mark.line + 1}, at {text[mark.index : mark.index + 20]!r}: {cause}"
     return " ".join(str(error).split())[:200]
 
 
