@@ -29,6 +29,7 @@ from gridwright.tasks.restore.maneuvers import Maneuver
 
 HARD_SHARE = {"stable": 1 / 2, "secure": 5 / 8}
 TRIALS_PER_SCENARIO = 12
+FRUITLESS_HARD_TRIALS = 6  # a user's network may have no hard scenario, and each trial is a long search
 _TRIAL = TypeAdapter[Found | None](Found | None)
 _CHECKPOINTS = "unfinished"
 
@@ -98,13 +99,17 @@ async def generate_corpus(
     for hard, wanted in ((True, math.ceil(count * HARD_SHARE[kind.goal])), (False, count)):
         unused = iter([pocket for pocket in pockets if pocket not in found][: TRIALS_PER_SCENARIO * max(count, 4)])
         running: deque[asyncio.Task[tuple[Pocket, Found | None]]] = deque()
+        n_tried, patience = 0, FRUITLESS_HARD_TRIALS if hard and case not in GRID_NAMES else math.inf
         while len(found) < wanted:
             # No more trials are started than could be used, and they are accepted in the seeded order.
-            room = min(4 * n_workers, wanted - len(found)) - len(running)
+            room = int(min(4 * n_workers, wanted - len(found), math.inf if found else patience - n_tried)) - len(
+                running
+            )
             running.extend(asyncio.create_task(trial(pocket, hard)) for pocket in islice(unused, room))
             if not running:
                 break
             pocket, made = await running.popleft()
+            n_tried += 1
             if made:
                 found[pocket] = made
                 on_found(len(found))
