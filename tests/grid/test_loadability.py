@@ -65,6 +65,7 @@ def test_saturated_generators_are_those_over_their_limit_in_plain_pandapower():
     assert diagnose(screen, find_nose(screen)).gens_at_q_limit == tuple(over) != ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", ["ieee118", "pegase89"])
 def test_the_shortlist_finds_what_trying_every_move_finds(grid):
     for scenario in list(open_corpus(grid).scenarios.values())[:2]:

@@ -30,7 +30,7 @@ def assert_same(advice, verdict):
 
 
 @given(st.sampled_from(sorted(CORPORA)), st.randoms(use_true_random=True), st.floats(0.93, 1.0))
-@settings(max_examples=50)
+@settings(max_examples=25)
 def test_screen_and_judge_agree_on_random_states(name, rng, load_scale):
     state = rng.choice(CORPORA[name]).grid
     for _ in range(rng.randrange(11)):

@@ -44,6 +44,11 @@ def solver_options_in(network: Network) -> list[str]:
     return sorted(options) if isinstance(options, dict) else []
 
 
+def standard_columns(table: str) -> list[str]:
+    """The columns that pandapower gives a new table."""
+    return list(_model_net()[table].columns)
+
+
 def _load(network: Network, *, lean: bool) -> Any:
     import pandapower
 

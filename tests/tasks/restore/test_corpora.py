@@ -12,6 +12,7 @@ from gridwright.tasks.restore.corpus_files import SHIPPED, open_corpus
 from gridwright.tasks.restore.search import short_solutions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ieee118", "pegase89"])
 def test_a_shipped_corpus_keeps_its_promises(name):
     scenarios = open_corpus(name).scenarios.values()
@@ -70,6 +71,7 @@ def test_a_newer_corpus_format_is_refused(tmp_path):
         open_corpus(str(folder))
 
 
+@pytest.mark.slow
 def test_generation_resumes_and_repeats_the_shipped_corpus_from_its_seed(cli, tmp_path):
     class Killed(Exception):
         pass

@@ -18,6 +18,7 @@ from support import published
 from support.needs import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", published.GRIDS)
 def test_score_agrees_with_every_expected_line(grid):
     witnesses = json.loads((published.folder(grid) / "private/witnesses.json").read_text())
@@ -36,6 +37,7 @@ def test_score_agrees_with_every_expected_line(grid):
             assert report["min_vm_pu"] == pytest.approx(line["min_vm_pu"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_greedy_restores_at_least_58_stably_and_starts_from_the_expected_loadability(tmp_path):
     successes = Counter()
     for grid in published.GRIDS:

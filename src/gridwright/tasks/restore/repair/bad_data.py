@@ -62,11 +62,9 @@ def blame(net: Any) -> tuple[list[Step], bool]:
     with trying(net, needed):
         is_stressed = _is_merely_stressed(net)
         for guess in _unit_guesses(net, whole_columns=not is_stressed):
-            suffices = passes(_solves)(guess.steps)
             # A network may be stressed as well. A wilder guess would then "solve" it by wiping out its load.
-            is_right = suffices or (not is_stressed and passes(_nearly_solves)(guess.steps))
-            if is_right and not passes(_is_sound)(guess.halfway):
-                return needed + guess.steps, suffices
+            if passes(_solves if is_stressed else _nearly_solves)(guess.steps) and not passes(_is_sound)(guess.halfway):
+                return needed + guess.steps, is_stressed or passes(_solves)(guess.steps)
     return needed, False
 
 
@@ -93,7 +91,7 @@ def _is_merely_stressed(net: Any) -> bool:
 
 
 def _nearly_solves(net: Any) -> bool:
-    return (bench := bench_for(net)) is not None and bool(bench.first_solved(bench.solver({}), _STRESSED_SCALES[:2]))
+    return (bench := bench_for(net)) is not None and bool(bench.first_solved(bench.solver({}), (1.0, 0.8)))
 
 
 def _computes(net: Any) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridwright.grid.controls import SECURE_BAND_PU, ControlKey, find_controls
+from gridwright.grid.controls import SECURE_BAND_PU, Control, ControlKey, find_controls
 from gridwright.grid.flow import TOLERANCES_MVA
 from gridwright.grid.screen import Factors, Screen, Solution
 from gridwright.grid.solvers import compile_screen
@@ -48,13 +49,16 @@ class Bench:
         self.screen = compile_screen(net)
         self.grid = self.screen.grid
         self.injectors = self.grid.injectors
-        self.controls = {key: each for key, each in find_controls(net).items() if len(each.positions) > 1}
         self.full: Factors = np.ones(len(self.injectors.ids))
         self.is_large = self.grid.n_nodes > LARGE_NODES
         self.is_slow = self.is_large or bool(self.grid.unmodelled)  # so searches are narrower
         self.resolution = 2e-3 if self.is_slow else 2.5e-4
         self.start: dict[str, Any] = {}  # how each solve starts; the default is the DC start
         self.is_bus = np.isin(self.grid.nodes, list(self.grid.node_of_bus.values()))
+
+    @cached_property
+    def controls(self) -> dict[ControlKey, Control]:
+        return {key: each for key, each in find_controls(self.grid.net).items() if len(each.positions) > 1}
 
     def moved(self, moves: Moves) -> Screen:
         return self.screen.changed(change for key, to in moves.items() for change in self.controls[key].moved_to(to))

@@ -1,15 +1,20 @@
 """Refuses a network whose tables do not fit together. No guess of ours could mend that."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 from gridwright.errors import InputError
+from gridwright.grid.network_file import standard_columns
 
 MAX_BUSES = 100_000
 MAX_INDEX = 100_000_000  # pandapower makes arrays as long as the highest index
 _TABLES = "bus line trafo trafo3w impedance switch ext_grid gen sgen load motor storage shunt ward xward dcline"
 _BUS_COLUMNS = ("bus", "from_bus", "to_bus", "hv_bus", "mv_bus", "lv_bus")
+_ESSENTIAL = re.compile(
+    r"(\w+_)?bus|in_service|closed|et|element|p_mw|q_mvar|vm_pu|scaling|length_km|[rxc]_\w+_per_km|vkr?_percent|vn_.*kv"
+)
 _NUMBERS = r"(_mw|_mvar|_kv|_pu|_km|_percent|_mva|_degree|^scaling|^step|^max_step|^tap_(pos|min|max|neutral))$"
 _SWITCHED = {"b": "bus", "l": "line", "t": "trafo", "t3": "trafo3w"}
 
@@ -22,11 +27,13 @@ def check_tables(net: Any, source: str) -> None:
         raise InputError(f"{source}: has {len(net.bus)} buses, and the limit is {MAX_BUSES}.")
     for name in ("sn_mva", "f_hz"):
         if not (isinstance(net[name], int | float | np.number) and 0 < net[name] < np.inf):
-            raise InputError(f"{source}: the network's {name} is {net[name]!r}. Set it above 0.")
+            raise InputError(f"{source}: the network's {name} is {net[name]!r}. Set it to a number above 0.")
     for name in _TABLES.split():
         if not isinstance(table := net[name], pd.DataFrame):
             raise InputError(f"{source}: its {name} is not a table. Save the network with pandapower.to_json.")
         if len(table):
+            if lost := [each for each in standard_columns(name) if _ESSENTIAL.fullmatch(each) and each not in table]:
+                raise InputError(f"{source}: its {name} table has no column {lost[0]}. Add it.")
             _check_ids(net, name, source)
             _check_types(table, f"{source}: {name}")
     for kind, switches in net.switch.groupby("et", dropna=False):

@@ -1,6 +1,5 @@
 """Puts moves and cuts together into a plan, and words it as steps."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -61,11 +60,11 @@ def cut_mw(bench: Bench, plan: Plan) -> tuple[float, float]:
     return float(dropped_mw[bench.injectors.is_load].sum()), float(dropped_mw[~bench.injectors.is_load].sum())
 
 
-def as_steps(bench: Bench, plan: Plan, by_agents: Collection[object] = ()) -> list[Step]:
+def as_steps(bench: Bench, plan: Plan, by_agents: Moves) -> list[Step]:
     net, injectors, steps = bench.grid.net, bench.injectors, []
     for key, to in plan.moves.items():
         control, (table, column) = bench.controls[key], key[0].split(".")
-        by = "agents" if (key, to) in by_agents else "search"
+        by = "search" if key not in by_agents else "agents" if by_agents[key] == to else "both"
         reason = f"its range is {control.positions[0]:g} to {control.positions[-1]:g}"
         new = to if column == "vm_pu" or not to.is_integer() else int(to)
         if to != control.setting:

@@ -25,7 +25,7 @@ def wants_plan(found: Diagnosis, wishes: Wishes) -> bool:
 def repair(found: Diagnosis, wishes: Wishes, by_agents: Moves) -> tuple[Repair, Any]:
     """The report, and the repaired net with its results, or None if nothing made it solve.
 
-    The search starts from the agents' moves, if there are any, and adds only what they left undone.
+    The search starts from the agents' moves, if there are any, adds what they left undone and trims what is not needed.
     """
     bench, nose, net, notes = found.bench, found.nose, found.net, list(found.notes)
     plan = _first_plan(bench, by_agents, nose) if wants_plan(found, wishes) else None
@@ -34,7 +34,7 @@ def repair(found: Diagnosis, wishes: Wishes, by_agents: Moves) -> tuple[Repair, 
         secure_plan = planning.plan_to_secure(bench, plan)
     if wishes.shed_to_secure:
         plan = secure_plan or plan
-    steps = planning.as_steps(bench, plan, by_agents.items()) if plan else []
+    steps = planning.as_steps(bench, plan, by_agents) if plan else []
     for step in steps:
         step.apply(net)
     restored = (found.is_mended and not steps) or (plan is not None and plainly_solves(net))

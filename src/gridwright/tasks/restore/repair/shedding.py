@@ -55,12 +55,13 @@ def _smallest_cut(bench: Bench, moves: Moves, holds: Solve, known: Point, side: 
     known = _rounded(bench, holds, known) or known
     inside = bench.first_solved(holds, (0.9, 0.98), known.factors) or known
     limits, bounds, target = [], [], bench.full
-    for attempt in range(5 if bench.is_large else 8 if bench.is_slow else 20):
+    for attempt in range(10 if bench.is_slow else 20):
         edge = bench.edge(holds, inside, target, 1 / 32 if bench.is_slow else 1 / 256).point
+        known = min(known, edge, key=lambda point: _cost(bench, point.factors))
         limits.append(limit := _limit(bench, moves, edge, target - inside.factors, side))
         # Each limit is drawn a little inside the edge, and further each time, so that the search ends.
         room = limit @ (edge.factors - inside.factors)
-        bounds.append(limit @ edge.factors - room * min(0.02 * (2.2 if bench.is_slow else 1.3) ** attempt, 0.9))
+        bounds.append(limit @ edge.factors - room * min(0.02 * (1.6 if bench.is_slow else 1.3) ** attempt, 0.9))
         program = linprog(-costs / costs.max(), limits, bounds, bounds=np.c_[costs == 0, bench.full])
         if not program.success or _cost(bench, program.x) >= _cost(bench, known.factors):
             break

@@ -35,7 +35,7 @@ class Step:
     new: Any = None
     factor: float | None = None
     reason: str = ""
-    by: str = "search"
+    by: Literal["search", "agents", "both"] = "search"  # both: the search changed a move of the agents
 
     @classmethod
     def on(cls, net: Any, action: Action, table: str, ids: Iterable[int], column: str, **fields: Any) -> "Step":

@@ -55,7 +55,7 @@ def explain(bench: Bench, nose: Point | None) -> Finding:
         by_generation = burdens(bench, {}, nose, bench.full)[~is_load].sum() > 0.5
     if nose and by_generation and abs(generation_mw - load_mw) <= BALANCED_WITHIN * load_mw:
         # In a balanced network that split turns on where the slack is, so curtailing alone must bear it out.
-        by_generation = bench.solver({}, q_limits=False)(np.where(is_load, 1, nose.factors)) is not None
+        by_generation = bench.solver({}, q_limits=False)(np.where(is_load, 1, 0.9 * nose.factors)) is not None
     detail = f"It has no solution even without Q limits. Load is {load_mw:.6g} MW and generation {generation_mw:.6g} MW"
     return Finding("too_much_generation" if by_generation else "too_much_load", detail + ", not counting the slack.")
 

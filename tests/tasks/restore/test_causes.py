@@ -1,0 +1,125 @@
+"""`restore` on pandapower's networks with a fault planted. Plain pandapower judges every file."""
+
+import pandapower as pp
+import pytest
+from pandapower.topology import unsupplied_buses
+
+import gridwright
+from support import damage
+from support.networks import bundled, saved, scale, solves
+
+QUICK = [
+    ("case14", damage.short_of_reactive_power),
+    ("case14", damage.zero_reactance),
+]
+SLOW = [
+    ("case14", damage.collapsed_start),
+    ("case14", damage.slack_deleted),
+    ("cigre_mv", damage.loads_in_kw),
+    ("cigre_mv", damage.remote_plant),
+    ("case14", damage.zero_base_voltage),
+    ("case30", damage.missing_load),
+    ("case39", damage.short_of_reactive_power),
+    ("case57", damage.too_few_iterations),
+    ("case89pegase", damage.near_zero_impedance),
+    ("case118", damage.overloaded),
+    ("case118", damage.one_load_in_kw),
+    ("case1354pegase", damage.zero_reactance),
+    ("mv_oberrhein", damage.lengths_in_metres),
+    ("mv_oberrhein", damage.remote_plant),
+    ("cigre_hv", damage.capacitance_in_pf),
+    ("cigre_lv", damage.overloaded),
+    ("example_multivoltage", damage.vkr_above_vk),
+    ("example_multivoltage", damage.remote_plant),
+]
+
+
+def repaired(net, folder, **options):
+    """The report, and the written network as plain pandapower solves it."""
+    report = gridwright.restore(saved(net, folder), out=folder / "repaired.json", **options)
+    mended = pp.from_json(folder / "repaired.json")
+    assert report.restored
+    assert solves(mended)
+    assert not set(mended.load.bus[mended.load.in_service]) & unsupplied_buses(mended)
+    assert report.min_vm_pu == pytest.approx(mended.res_bus.vm_pu.min(), abs=1e-6)
+    assert report.secure == mended.res_bus.vm_pu.dropna().round(8).between(0.9, 1.1).all()
+    return report, mended
+
+
+@pytest.mark.parametrize(("name", "plant"), [*QUICK, *(pytest.param(*each, marks=pytest.mark.slow) for each in SLOW)])
+def test_a_planted_cause_is_named_and_mended(name, plant, tmp_path):
+    plant(net := bundled(name))
+    report, _ = repaired(net, tmp_path)
+    assert (report.solves, report.cause) == (False, damage.PLANTED[plant])
+
+
+@pytest.mark.slow
+def test_the_largest_network_is_mended(tmp_path):
+    report, _ = repaired(net := scale(bundled("case9241pegase"), 1.1), tmp_path)
+    assert report.cause == "reactive_deficit"
+    assert 0.9 < report.loadability < 1
+    assert report.shed_mw < (1 - report.loadability) * net.load.p_mw.sum() / 5  # far less than an even cut
+
+
+def test_odd_data_that_does_no_harm_is_not_blamed(tmp_path):
+    damage.short_of_reactive_power(net := bundled("case14"))
+    net.trafo.loc[0, ["tap_min", "tap_max"]] = 0.0, 0.0  # its position is -1
+    report, _ = repaired(net, tmp_path)
+    assert [finding.cause for finding in report.findings] == ["reactive_deficit"]
+    assert "correct_data" not in {step.action for step in report.plan}
+
+
+@pytest.mark.slow
+def test_a_wrong_unit_in_a_network_that_is_also_stressed_is_undone_exactly(tmp_path):
+    damage.loads_in_kw(net := bundled("case300"))  # which fails with Q limits on as it is
+    report, mended = repaired(net, tmp_path)
+    assert {finding.cause for finding in report.findings} == {"reactive_deficit", "bad_data"}
+    assert mended.load.p_mw.to_numpy() == pytest.approx(bundled("case300").load.p_mw.to_numpy())
+
+
+def test_an_island_gets_as_many_ties_as_it_needs_before_any_load_is_shed(tmp_path):
+    damage.load_cut_off(net := bundled("cigre_hv"))
+    report, _ = repaired(net, tmp_path)
+    assert report.cause == "island"
+    assert [step.action for step in report.plan].count("reconnect") == 2
+    assert report.shed_mw == 0
+
+
+def line_to_a_load(p_mw):
+    """0.1 pu of reactance on 100 MVA carries 500 MW at most, and 392.3 MW at 0.90 pu."""
+    net = pp.create_empty_network(sn_mva=100)
+    source, end = pp.create_buses(net, 2, vn_kv=100, name=["Source", "Town"])
+    pp.create_ext_grid(net, source)
+    pp.create_line_from_parameters(net, source, end, 1, 0, 10, 0, 9)
+    pp.create_load(net, end, p_mw)
+    return net
+
+
+@pytest.mark.parametrize(("shed_to_secure", "carried_mw"), [(False, 500), (True, 392.3)])
+def test_loadability_and_the_shed_are_those_of_the_textbook_line(shed_to_secure, carried_mw, tmp_path):
+    report, mended = repaired(line_to_a_load(600), tmp_path, shed_to_secure=shed_to_secure)
+    assert (report.cause, report.secure) == ("too_much_load", shed_to_secure)
+    assert report.loadability == pytest.approx(500 / 600, abs=1e-3)
+    assert report.weak_buses[0].name == "Town"
+    assert report.shed_mw == pytest.approx(600 - mended.res_load.p_mw.sum())
+    assert 0.99 * carried_mw < 600 - report.shed_mw <= carried_mw
+
+
+def test_a_control_that_suffices_is_moved_across_its_range_and_nothing_is_shed(tmp_path):
+    net = line_to_a_load(520)
+    pp.create_shunt(net, 1, q_mvar=-20, step=0, max_step=12, name="Bank")
+    report, mended = repaired(net, tmp_path)
+    (step,) = report.plan
+    assert (step.table, step.names, step.old, report.secure, report.shed_mw) == ("shunt", ("Bank",), 0, True, 0)
+    assert 1 < step.new == mended.shunt.step[0] <= 12
+    mended.shunt["step"] -= 1
+    assert not solves(mended) or mended.res_bus.vm_pu.min() < 0.9
+
+
+@pytest.mark.slow
+def test_a_network_that_is_handed_to_pandapower_is_mended_too(tmp_path):
+    net = line_to_a_load(700)
+    net.load["const_i_p_percent"] = 20.0
+    report, _ = repaired(net, tmp_path)
+    assert report.cause == "too_much_load"
+    assert "voltage-dependent loads" in report.notes[0]
