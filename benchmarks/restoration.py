@@ -1,11 +1,12 @@
 """Choosing a move and diagnosing a state: the screen beside pandapower, in one process.
 
-    uv run python benchmarks/restoration.py [PUBLISHED]
+    uv run python benchmarks/restoration.py [--quick]
 
-PUBLISHED is the folder that holds RestoreBench's `ieee118` and `pegase89`. Without it, ours are used.
+It reads RestoreBench's `ieee118` and `pegase89` from the shared folder. Without them, ours are used.
 """
 
 import argparse
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,12 +18,14 @@ from gridwright.grid.loadability import find_nose, loadability_at
 from gridwright.grid.network_file import load_net
 from gridwright.grid.state import Change, GridState
 from gridwright.tasks.restore.assessment import screened
-from gridwright.tasks.restore.corpus_files import open_corpus
+from gridwright.tasks.restore.corpus_files import SHIPPED, open_corpus
 from gridwright.tasks.restore.maneuvers import legal_changes
 from gridwright.tasks.restore.options import weigh
 
+PUBLISHED = Path(os.environ.get("GRIDWRIGHT_SHARED", "../shared")) / "data/restorebench"
 BISECTION_STEPS = 22
 TIMED_SCENARIOS = 3
+TARGET_RATIOS = {"choose a move": 200, "diagnose": 100}
 BACK_ENDS = {"locked pandapower": False, "pandapower on lightsim2grid": True}
 
 
@@ -58,10 +61,10 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return median(times_s)
 
 
-def compare_speed(states: list[GridState]) -> None:
+def compare_speed(states: list[GridState], max_moves: int | None) -> None:
     times_s: dict[tuple[str, str], list[float]] = {}
     for state in states:
-        net, changes = load_net(state.network), legal(state)
+        net, changes = load_net(state.network), legal(state)[:max_moves]
         with judge.applied(net, state.changes):
             jobs = {
                 ("choose a move", "screen"): partial(choose, state),
@@ -77,7 +80,8 @@ def compare_speed(states: list[GridState]) -> None:
     print(f"IEEE 118, mean of {len(states)} scenarios")
     for (job, solver), measured_s in sorted(times_s.items()):
         ratio = sum(measured_s) / sum(times_s[job, "screen"])
-        print(f"  {job:14}{solver:29}{sum(measured_s) / len(measured_s):9.4f} s {ratio:6.0f}x")
+        target = f" (target {TARGET_RATIOS[job]}x)" if solver == "locked pandapower" else ""
+        print(f"  {job:14}{solver:29}{sum(measured_s) / len(measured_s):9.4f} s {ratio:6.0f}x{target}")
 
 
 def compare_choice(states: list[GridState]) -> None:
@@ -86,18 +90,20 @@ def compare_choice(states: list[GridState]) -> None:
         screen = solvers.screen_of(state)
         exact = {change: loadability_at(find_nose(screen.changed([change]))) for change in legal(state)}
         hits += exact[choose(state)] == max(exact.values())
-    print(f"The choice is the best of all legal moves on {hits} of {len(states)} scenarios")
+    print(f"The choice is the best of all legal moves on {hits} of {len(states)} scenarios (target 60 of 62)")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("published", nargs="?", type=Path, default=Path())
-    folder = parser.parse_args().published
+    parser.add_argument("--quick", action="store_true", help="two scenarios, and pandapower tries only a few moves")
+    quick = parser.parse_args().quick
+    folder = PUBLISHED if PUBLISHED.is_dir() else SHIPPED
+    print(f"Scenarios from {folder}")
     ieee, pegase = (
         [each.grid for each in open_corpus(str(folder / name)).scenarios.values()] for name in ("ieee118", "pegase89")
     )
-    compare_speed(ieee[:: len(ieee) // TIMED_SCENARIOS][:TIMED_SCENARIOS])
-    compare_choice(ieee + pegase)
+    compare_speed(ieee[:: len(ieee) // TIMED_SCENARIOS][: 1 if quick else TIMED_SCENARIOS], 4 if quick else None)
+    compare_choice([ieee[0], pegase[0]] if quick else ieee + pegase)
 
 
 if __name__ == "__main__":
