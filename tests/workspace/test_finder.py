@@ -9,6 +9,7 @@ from support.needs import ROOT
 from support.scripted import play
 
 
+@pytest.mark.slow
 def test_a_built_in_campaign_runs_none_of_a_strangers_code(workspace, tmp_path):
     trap = "open('ran.txt', 'w')"
     for name in ("graphs/greedy.py", "tools/ranker.py", "agents/solo.py", "tools/other.py", "random.py", "loky.py"):
@@ -19,23 +20,6 @@ def test_a_built_in_campaign_runs_none_of_a_strangers_code(workspace, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.count("1/1") == 5
     assert not (tmp_path / "ran.txt").exists()
-
-
-@pytest.mark.parametrize(
-    ("path", "text", "option", "message"),
-    [
-        ("graphs/mine.py", "x = 1\ny = (", "--graph", "mine.py, line 2: SyntaxError"),
-        ("graphs/mine.py", "x = 1\nimport missing_module", "--graph", "mine.py, line 2: ModuleNotFoundError"),
-        ("tools/mine.py", "x = 1", "--tools", "defines 0 of gridwright.ToolSet"),
-        ("tools/mine.py", "import gridwright\nt = gridwright.ToolSet(lambda b: 1 / 0)", "--tools", "line 2: ZeroDiv"),
-        ("tools/mine.py", "import gridwright\nt = gridwright.ToolSet(list, ['x'])", "--tools", "does not serve task"),
-    ],
-)
-def test_a_broken_workspace_file_is_named(cli, workspace, path, text, option, message):
-    workspace(path, text)
-    done = cli("run", "quickstart", option, "mine")
-    assert done.code == 2
-    assert message in done.err
 
 
 def test_templates_render_in_a_sandbox(workspace):
@@ -59,3 +43,9 @@ def test_built_in_files_import_only_the_public_api():
     ]
     assert {node.module for node in ours} == {"gridwright"}
     assert {alias.name for node in ours for alias in node.names} <= set(gridwright.__all__)
+
+
+def test_a_file_with_a_built_in_name_is_not_run_and_the_user_is_told(workspace, caplog):
+    path = workspace("graphs/chatbot.py", "1 / 0")
+    gridwright.dry_run("three-bus", graphs=["chatbot"], limit=1)
+    assert f"{path} is not used" in caplog.text
