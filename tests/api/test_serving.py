@@ -1,0 +1,137 @@
+"""`gridwright mcp`, driven by the real SDK's client over stdio."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import asynccontextmanager
+
+import pytest
+from mcp import ClientSession, StdioServerParameters, stdio_client
+
+import gridwright
+from support.scripted import ILLEGAL, Scripted, calls, shipped
+
+NOISY_TOOLS = """
+    import os
+    from gridwright import ToolSet, tool
+    print("loading")
+
+    def make(board):
+        @tool
+        def noisy(crash: bool = False) -> str:
+            "Prints."
+            os.write(1, b"noise")
+            return str(1 / (not crash))
+        return [noisy]
+
+    tools = ToolSet(make)
+"""
+
+
+@asynccontextmanager
+async def connected(*arguments):
+    """Gives a function that calls a tool, and returns whether it was an error and its texts."""
+    launch = StdioServerParameters(command=sys.executable, args=["-m", "gridwright", "mcp", *arguments], env=os.environ)
+    async with stdio_client(launch, sys.__stderr__) as streams, ClientSession(*streams) as session:
+
+        async def call(name, **arguments):
+            result = await session.call_tool(name, arguments)
+            return result.isError, [block.text for block in result.content]
+
+        call.instructions = (await session.initialize()).instructions
+        call.tools = {tool.name: tool for tool in (await session.list_tools()).tools}
+        yield call
+
+
+def standing(reply):
+    return json.loads(reply[1][0])
+
+
+@pytest.mark.slow
+def test_an_outside_agent_is_told_and_scored_exactly_as_a_model_is(workspace):
+    case, (solves,) = shipped("DIRECT")
+    workspace("a.toml", f'graphs = "single_agent"\ncases = "{case}"\ntools = "ranker"\n[limits]\ntool_calls = 1')
+    ranking = ("rank_maneuvers", {"top": 1})
+    moves = [ranking, ranking, ("propose", {"proposal": ILLEGAL}), ("propose", {}), ("propose", {"proposal": solves})]
+
+    async def agent():
+        async with connected("a.toml", "--agent", "mine") as call:
+            assert set(call.tools) == {"next_case", "give_up", "rank_maneuvers", "propose"}
+            opening = await call("next_case")
+            return opening, [await call(name, **arguments) for name, arguments in moves], await call("next_case")
+
+    opening, replies, closing = asyncio.run(agent())
+    model = Scripted(replies=[calls(move) for move in moves])
+    gridwright.run("a.toml", models=["test:a"], chat_models={"test:a": model})
+    assert opening[1][1:] == [message.text for message in model.requests[0][0]]
+    assert replies[0] == (False, [message.text for message in model.requests[1][0][-2:]])
+    assert [standing(each)["slots_left"] for each in replies[1:]] == [9, 8, 7, 6]
+    assert standing(replies[-1]).items() >= {"case_open": False, "success": True, "status": "SUCCESS"}.items()
+    assert standing(closing) == {"case_open": False, "cases_left": 0}
+    assert case not in json.dumps([opening, replies])
+
+    (served,), (modelled,) = gridwright.export("a-mcp"), gridwright.export("a")
+    same = ["status", "steps", "turns", "stable", "failure_modes", "stamps"]
+    assert [served[key] for key in same] == [modelled[key] for key in same]
+    assert (served["model"], served["cost_usd"]) == ("mcp:mine", None)
+    assert gridwright.verify("a-mcp").ok
+
+
+@pytest.mark.slow
+def test_leaving_and_coming_back_wins_no_slot_back(workspace):
+    async def agent():
+        async with connected("restore", "--limit", "1") as call:
+            opened = standing(await call("next_case"))["slots_left"]
+            spent = await asyncio.gather(*(call("propose", proposal=ILLEGAL) for _ in range(6)))
+            return opened, [is_error for is_error, _ in spent]
+
+    assert asyncio.run(agent()) == (10, [False] * 6)
+    assert [each["scored"] for each in gridwright.export("restore-mcp")] == [False]
+    assert asyncio.run(agent()) == (4, [False] * 4 + [True] * 2)
+    assert [(each["status"], len(each["steps"])) for each in gridwright.export("restore-mcp")] == [
+        ("BUDGET_EXHAUSTED", 10)
+    ]
+
+
+def test_a_one_slot_task_is_served_without_its_answers(workspace):
+    workspace("tools/noisy.py", NOISY_TOOLS)
+
+    async def agent():
+        async with connected("three_bus", "--limit", "3", "--tools", "noisy") as call:
+            assert "next_case" in call.instructions
+            assert all(tool.description for tool in call.tools.values())
+            moves = [("noisy", {}), ("next_case", {}), ("noisy", {}), ("noisy", {"crash": "maybe"})]
+            moves += [("propose", {"proposal": {"p_mw": 1, "q_mvar": 1}}), ("next_case", {}), ("give_up", {})]
+            moves += [("next_case", {}), ("noisy", {"crash": True})]
+            return [await call(name, **arguments) for name, arguments in moves]
+
+    replies = asyncio.run(agent())
+    assert [at for at, (is_error, _) in enumerate(replies) if is_error] == [0, 3, 8]
+    assert replies[2] == (False, ["1.0"])
+    assert standing(replies[4]) == {
+        "case_open": False,
+        "slots_left": 0,
+        "cases_left": 2,
+        "verdict": {"slot": 1, "outcome": "WRONG", "applied": True, "detail": "", "measures": {}},
+        "status": "BUDGET_EXHAUSTED",
+        "success": False,
+    }
+    wrong, given_up, crashed = gridwright.export("three_bus-mcp")
+    assert f"{wrong['reference']:.6f}"[:-2] not in json.dumps(replies)
+    assert (given_up["scored"], given_up["primary_cause"]) == (True, "stopped_early")
+    assert (crashed["status"], standing(replies[8])["status"]) == ("TOOL_FAILURE", "TOOL_FAILURE")
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ('tools = ["none", "code"]', "Pass --tools with one of: none, code."),
+        ("[limits]\ntokens = 10", "tokens and cost cannot be counted"),
+        ('tools = "thre_bus_solver"', "Did you mean 'three_bus_solver'?"),
+    ],
+)
+def test_what_cannot_be_served_is_refused(cli, workspace, text, told):
+    done = cli("mcp", workspace("a.toml", f'task = "three_bus"\n{text}'))
+    assert (done.code, done.out, told in done.err) == (2, "", True)
+    assert "Did you mean 'restore'?" in cli("mcp", "restor").err
