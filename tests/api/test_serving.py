@@ -87,7 +87,7 @@ def test_leaving_and_coming_back_wins_no_slot_back(workspace):
             return opened, [is_error for is_error, _ in spent]
 
     assert asyncio.run(agent()) == (10, [False] * 6)
-    assert [each["scored"] for each in gridwright.export("restore-mcp")] == [False]
+    assert list(gridwright.export("restore-mcp")) == []
     assert asyncio.run(agent()) == (4, [False] * 4 + [True] * 2)
     assert [(each["status"], len(each["steps"])) for each in gridwright.export("restore-mcp")] == [
         ("BUDGET_EXHAUSTED", 10)

@@ -89,8 +89,8 @@ def test_each_episode_gets_a_fresh_server_and_an_edited_server_is_a_new_arm(swee
     ],
 )
 def test_a_stopped_episode_resumes_from_its_journal(sweep, start, total, sent):
-    (episode,), _ = sweep([add(2), calls(("environment", {})), RuntimeError("gone")], f'start = "{start}"')
-    assert not episode["scored"]
+    finished, _ = sweep([add(2), calls(("environment", {})), RuntimeError("gone")], f'start = "{start}"')
+    assert finished == []
     (episode,), model = sweep([add(5), ANSWER], f'start = "{start}"')
     seen = [message.text for message in model.requests[-1][0] if message.type == "tool"]
     assert (seen[0], seen[2], len(model.requests), episode["scored"]) == ("total 2", total, 2, True)

@@ -1,8 +1,15 @@
 """A wrong campaign gets exit 2 and one message, before anything is spent."""
 
-import pytest
+import json
+import time
 
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gridwright import InputError
 from gridwright.sweep.campaign import read_campaign
+from gridwright.sweep.campaign_text import MAX_DEPTH, read_table
 
 GOOD = 'graphs = ["single_agent"]\nlimit = 1\n'
 
@@ -27,8 +34,21 @@ GOOD = 'graphs = ["single_agent"]\nlimit = 1\n'
         (GOOD + 'models = ["gpt"]', "names no provider"),
         (GOOD + 'models = [{name = "builtin:follower", roles = {analist = "x:y"}}]', "Did you mean 'analyst'?"),
         (GOOD + '[options]\ngoal = "safe"', "goal: Input should be 'restorebench', 'stable' or 'secure'"),
+        (GOOD + "REPEATS = 2", "Did you mean 'repeats'?"),
+        (GOOD + 'tools = "None"', "Did you mean 'none'?"),
+        (GOOD + 'tools = "feedr"\n[mcp.feeder]\ncommand = "x"', "Did you mean 'feeder'?"),
+        (GOOD + 'cases = "g0001"', "Did you mean 'G0001'?"),
+        (GOOD + "task = “restore”", "Use straight quotes"),
+        (GOOD + "task = restore", "Put text in quotes"),
+        (GOOD + 'data = "C:\\Users\\me"', "Write a path with /"),
+        (GOOD + "repeats\u00a0= 2", "no-break spaces"),
+        (GOOD + "seed = " + "9" * 5000, "not valid TOML"),
+        (GOOD + "[limits]\ntool_calls = 2\nrepeats = 2", "Move it above"),
+        (GOOD + f"tools = {['none'] * 101}\nprompts = {['default'] * 100}", "limit of 10,000 arms"),
+        (GOOD + f"tools = {['none'] * 1001}\nrepeats = 10000", "limit of 10,000,000 episodes"),
         (GOOD + "[limits]\ntime = 5", "Did you mean 'time_s'?"),
     ],
+    ids=lambda value: value.removeprefix(GOOD)[:30],
 )
 def test_a_wrong_campaign(cli, workspace, tmp_path, text, message):
     done = cli("run", workspace("mine.toml", text))
@@ -53,3 +73,41 @@ def test_naming_one_of_the_files_models_keeps_its_settings(workspace):
         ("a:b", 0.5),
         ("e:f", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "count", "message"),
+    [
+        ("", "# comment\n", 200_000, "limit of 1 MB"),
+        ("a = ", "[", 500_000, "limit of 32 levels"),
+        ("a = ", "{b = ", 100_000, "limit of 32 levels"),
+        ("", "a.", 400_000, "limit of 32 levels"),
+        ("[", '"a b" . ', 100_000, "limit of 32 levels"),
+        ('a = """', '\\"""\n', 100_000, "not valid TOML"),
+        ("a = ", '"\\', 400_000, "not valid TOML"),
+    ],
+)
+def test_a_huge_or_deep_campaign_is_refused_quickly(workspace, start, unit, count, message):
+    path, started_s = workspace("a.toml", start + unit * count), time.thread_time()
+    with pytest.raises(InputError, match=message):
+        read_campaign(path)
+    assert time.thread_time() - started_s < 2
+
+
+AWKWARD_TEXT = st.lists(st.sampled_from(["[" * 40, "." * 40, "]" * 40, *"{\"'#\\=, é", '"""']), max_size=8).map("".join)
+
+
+@given(text=AWKWARD_TEXT, depth=st.integers(MAX_DEPTH - 1, MAX_DEPTH + 1))
+def test_only_real_nesting_counts_whatever_the_strings_and_comments_hold(tmp_path_factory, text, depth):
+    path, quoted, literal = tmp_path_factory.getbasetemp() / "a.toml", json.dumps(text), text.replace("'", "")
+    lines = [f"# {text}", f"a = {quoted}", f'b = ""{quoted}""', f"c = '{literal}'", f"d = {'[' * depth}{']' * depth}"]
+    path.write_text("\n".join(lines), encoding="utf-8")
+    if depth > MAX_DEPTH:
+        with pytest.raises(InputError, match="nested"):
+            read_table(path)
+    else:
+        assert [read_table(path)[key] for key in "abc"] == [text, text, literal]
+
+
+def test_any_file_name_gives_a_usable_run_name(workspace):
+    assert read_campaign(workspace("Größe, v2 & more.TOML", GOOD)).name == "Größe-v2-more"

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from gridwright.episode.budget import Limits
 from gridwright.episode.dispatch import DEFAULT_OUTAGE_S
 from gridwright.episode.mcp_settings import McpServer
+from gridwright.errors import InputError
 from gridwright.files import Settings, validated
 from gridwright.sweep.campaign_text import read_table
 from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, Workspace, corpus_names
@@ -73,13 +74,25 @@ def find_campaign(name_or_path: str | Path, **defaults: Any) -> tuple[Campaign, 
 
 
 def read_campaign(path: Path, **defaults: Any) -> Campaign:
-    name = "-".join(re.findall(_NAME, path.stem)) or "campaign"
-    campaign = validated({"name": name, **defaults, **read_table(path)}, Campaign, path)
+    name = "-".join(part.strip() for part in re.findall(_NAME, path.stem)) or "campaign"
+    table = read_table(path)
+    _check_placement(table, path)
+    campaign = validated({"name": name, **defaults, **table}, Campaign, path)
     here = path.resolve().parent
     update: dict[str, Any] = {"mcp": {name: _placed(server, here) for name, server in campaign.mcp.items()}}
     if campaign.data and (here / campaign.data).is_dir():
         update["data"] = str((here / campaign.data).resolve())
     return campaign.model_copy(update=update)
+
+
+def _check_placement(table: dict[str, Any], path: Path) -> None:
+    """A line added at the end of a file belongs to its last table, which is easy to forget."""
+    for heading in ("options", "limits"):
+        inner = table.get(heading)
+        if isinstance(inner, dict) and (
+            stray := sorted(inner.keys() & {"graphs", "models", "tools", "repeats", "limit"})
+        ):
+            raise InputError(f"{path}: {stray[0]} comes after [{heading}], and so is part of it. Move it above.")
 
 
 def _placed(server: McpServer, here: Path) -> McpServer:
