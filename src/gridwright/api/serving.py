@@ -1,5 +1,6 @@
 """`mcp`."""
 
+import logging
 from contextlib import aclosing, closing
 from pathlib import Path
 from typing import Any, TextIO
@@ -45,6 +46,8 @@ def serve_mcp(
             plan = await make_plan(campaign, workspace, workers, {model: OutsideModel()})
         except InputError as error:
             raise InputError(f"{source}: {error}") from error
+        for notice in plan.task.notices:
+            logging.getLogger("gridwright").warning(notice)
         with closing(Tracing()) as traces, sole_writer(folder), Store(folder, write=True) as store:
             enqueue(store, to_json(campaign), [arm for arm, _ in plan.arms], plan.cases, campaign.repeats)
             await open_cases(plan.task, [case.id for case in plan.cases], workers)

@@ -38,8 +38,11 @@ class PythonToolSet:
         async def make() -> dict[str, BaseTool]:
             return _by_name(self.part.make(board))
 
-        # Setting up is not the agent's time.
-        tools = await self.guarded("setting up", make, Meter(meter.limits), max(self.part.timeout_s, _LEAST_SET_UP_S))
+        off_the_clock, limit_s = Meter(meter.limits), max(self.part.timeout_s, _LEAST_SET_UP_S)
+        try:
+            tools = await self.guarded("setting up", make, off_the_clock, limit_s)
+        except ToolException as error:  # no model has asked anything yet, so there is nothing to refuse
+            raise ToolFault(self.name, "setting up", self.origin.blame(error)) from error
         if self.built_in:
             tools = {name: _timed(tool) for name, tool in tools.items()}
         return PythonTools(self, tools, meter)
