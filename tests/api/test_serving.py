@@ -76,6 +76,7 @@ def test_an_outside_agent_is_told_and_scored_exactly_as_a_model_is(workspace):
     assert [served[key] for key in same] == [modelled[key] for key in same]
     assert (served["model"], served["cost_usd"]) == ("mcp:mine", None)
     assert gridwright.verify("a-mcp").ok
+    assert [each.differs_in for each in gridwright.report(["a-mcp", "a"]).comparisons] == ["model"]
 
 
 @pytest.mark.slow

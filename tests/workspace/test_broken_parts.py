@@ -6,7 +6,7 @@ import gridwright
 from support.scripted import Scripted, calls, propose
 
 TOOLS = """\
-from gridwright import ToolSet, tool
+from gridwright import ToolSet, tool; from langchain_core.tools import ToolException
 def make(board):
     @tool
     def mine(n: int) -> int:
@@ -72,6 +72,7 @@ def test_files_as_windows_saves_them_make_the_same_arm(run, tmp_path):
         ("tools", "def make", "raise SystemExit(0)\ndef make", ", line 2: SystemExit"),
         ("tools", "def make", "async def make", ", line 8: TypeError: a ToolSet takes a plain function"),
         ("tools", "[mine]", "[1 / 0]", ", line 7: ZeroDivisionError"),
+        ("tools", "return [mine]", "raise ToolException('no')", ", line 7: ToolException: no"),
         ("tools", "[mine]", "mine", ", line 8: TypeError: make must return a list"),
         ("tools", "[mine]", "[mine, mine.model_copy()]", ", line 8: ValueError: it has two tools named mine"),
         ("tools", "@tool", "", ", line 8: TypeError: mine is not a LangChain tool"),

@@ -1,6 +1,9 @@
+import pytest
+
 import gridwright
 
 
+@pytest.mark.slow
 def test_init_writes_a_workspace_that_runs(cli, workspace, tmp_path):
     assert cli("init", "my study").out.endswith("cd 'my study' && gridwright run first\n")
     result = gridwright.run("my study/runs/campaigns/first.toml", limit=1)

@@ -23,6 +23,8 @@ _STRINGS_AND_COMMENTS = re.compile(
 )
 _LINE = re.compile(r"\(at line (\d+)")
 _CURES = {
+    r"\r.": "Save it with LF or CRLF line endings.",
+    r"^```": "Remove the Markdown fence around it.",
     "[“”‘’„]": 'Use straight quotes (").',  # noqa: RUF001
     "\u00a0": "Replace its no-break spaces with plain ones.",
     r"\\": "Write a path with / or in 'single quotes'.",
