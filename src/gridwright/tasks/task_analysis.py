@@ -78,6 +78,6 @@ def analysis_of(task: str) -> TaskAnalysis:
         analysis: TaskAnalysis = importlib.import_module(f"{folder}.analysis").ANALYSIS
         return analysis
     for entry in importlib.metadata.entry_points(group="gridwright.analyses", name=task):
-        analysis = entry.load()
-        return analysis
+        added: TaskAnalysis = entry.load()
+        return added
     return TaskAnalysis()
