@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from io import StringIO
 from pathlib import Path
 from typing import Any, Final, Literal, NamedTuple
 
@@ -54,7 +55,7 @@ def read_samples(path: Path) -> list[Sample]:
 
 def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """Each line that is not blank, after the words that say where it is."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(StringIO(read_text(path), newline=None), 1):
         if line.strip():
             where = f"{path}, line {number}"
             yield where, parse_json(line, where)

@@ -64,8 +64,8 @@ def read_benchmark(checkout: Path, split: Split) -> Benchmark:
     layout, samples, notices = _LAYOUTS[split], list[Sample](), []
     folder = checkout / "ProOPF_B" / layout.folder
     for level in LEVELS:
-        paths = [path for path in sorted(folder.glob("*.jsonl")) if re.search(rf"level_?{level}", path.name, re.I)]
-        paths = [path for path in paths if not path.name.startswith(".")]
+        pattern = re.compile(rf"(?!\.).*level_?{level}.*\.jsonl", re.IGNORECASE)
+        paths = [path for path in sorted(folder.glob("*")) if pattern.fullmatch(path.name)]
         if not (path := min(paths, key=lambda path: "label" not in path.name, default=None)):
             continue
         records = list(json_lines(path))
