@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridwright.tasks.opf.corpus import sample_line
+from gridwright.tasks.opf.binding import base_case
+from gridwright.tasks.opf.corpus import open_corpus, sample_line
 from gridwright.tasks.opf.judging import judge_specification
+from gridwright.tasks.opf.matpower.misreadings import nudges, omissions
 from gridwright.tasks.opf.samples import Sample
+from gridwright.tasks.opf.structure_differences import structure_differences
 from support.opf_cases import patch
 from support.opf_samples import (
     ANGLES,
@@ -138,3 +141,13 @@ def test_values_follow_their_patches_and_every_patch_counts(judge, order, count)
     load_mw, cheap_mw = 160 if LOAD_UP in order[:count] else 150, 120 if UNIT_DOWN in order[:count] else 200
     assert judgement.objectives[0] == pytest.approx(10 * load_mw + 20 * max(load_mw - cheap_mw, 0))
     assert modes(judgement) == ["missing_patch"] * (len(EVENTS) - count)
+
+
+def test_every_part_of_every_shipped_structure_counts():
+    for sample in open_corpus("opf120").samples:
+        specification = sample.instances[0]
+        wanted, case = specification.structural_modification, base_case(specification.base_system, None)
+        assert structure_differences(wanted, wanted, case) == []
+        for name, wrong in (*omissions(specification), *nudges(specification)):
+            if not name.endswith(("participation", "sinks")):  # shares mean the same when all are scaled
+                assert structure_differences(wanted, wrong.structural_modification, case), (sample.id, name)

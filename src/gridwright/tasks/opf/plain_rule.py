@@ -28,12 +28,14 @@ _PARAMETERS = (  # the first that fits
     ("gen", "PMAX", r"maximum (\w+ ){0,2}output|capacity"),
     ("gen", "PMIN", r"minimum (\w+ ){0,2}output"),
     ("gen", "GENCOST_C1", r"linear cost"),
+    ("gen", "GENCOST_C2", r"quadratic cost"),
+    ("branch", "TAP", r"\btap\b|turns ratio"),
     ("branch", "BR_X", r"reactance"),
     ("branch", "BR_R", r"resistance"),
     ("branch", "BR_B", r"susceptance"),
     ("branch", "RATE_A", r"rating|thermal"),
 )
-_FALLS = re.compile(r"decreas|reduc|lower|declin|drop|fall|derat|less", re.IGNORECASE)
+_FALLS = re.compile(r"decreas|reduc|lower the|declin|drop|fall|derat|less|\bcut|down", re.IGNORECASE)
 _TERMS: dict[str, tuple[str, str, dict[str, str]]] = {  # its kind, its keyword, and what precedes each number
     "angle_difference_penalty": ("objective", "angle", {"beta": "beta"}),
     "voltage_deviation_penalty": ("objective", "deviation", {"beta": "beta", "Vref": "Vref|reference value"}),
@@ -99,8 +101,14 @@ def _patch_in(clause: str) -> Iterator[dict[str, Any]]:
         return
     keys = ("fbus", "tbus") if component == "branch" else ("bus_id",)
     patch = {"component": component, **dict(zip(keys, map(int, place.groups()), strict=True))}
-    if value := re.search(rf"\b(to|at|by|factor|factor of|of) {_N}", clause[place.end() :]):
-        change = {"operation": "Scale" if value[1].startswith(("by", "factor")) else "Set", "value": float(value[2])}
-    else:
-        change = {"direction": "Decrease" if _FALLS.search(clause) else "Increase"}
-    yield patch | {"target_parameter": parameter} | change
+    yield patch | {"target_parameter": parameter} | _change(clause[place.end() :], falls=bool(_FALLS.search(clause)))
+
+
+def _change(ending: str, *, falls: bool) -> dict[str, Any]:
+    if not (found := re.search(rf"\b(by|factor of|factor|to|at|of|be|now) {_N}(%?)", ending)):
+        return {"direction": "Decrease" if falls else "Increase"}
+    word, number, is_percentage = found[1], float(found[2]), bool(found[3])
+    if not is_percentage:
+        return {"operation": "Scale" if word.startswith(("by", "factor")) else "Set", "value": number}
+    percent = number if word != "by" else 100 - number if falls else 100 + number
+    return {"operation": "Scale", "value": percent / 100}
