@@ -92,6 +92,12 @@ WRONG = {
     "a shunt left on": ("events", EVENTS.replace("mpc.bus(1, BS) = 0;", ""), ["missing_patch"], True),
     "an extra argument": ("events", EVENTS.replace("bus_PD_3)", "bus_PD_3, gen_PMIN_2)", 1), ["extra_patch"], True),
     "a wrong assert": ("events", EVENTS.replace(">=", "<="), ["wrong_direction", "code_does_not_run"], False),
+    "an absent generator": (
+        "events",
+        EVENTS.replace("gen_PMAX_1", "gen_PMAX_3").replace("gen(1,", "gen(3,"),
+        ["wrong_element", "code_does_not_run"],
+        False,
+    ),
     "no placeholder": ("events", EVENTS.replace("bus_PD_3", "load"), ["code_does_not_run"], False),
     "an idle reserve left out": ("reserve", LOAD + SOLVE, ["missing_structure"], True),
     "a wrong idle reserve": ("reserve", RESERVE.replace("0.7", "0.6"), ["wrong_structure"], True),

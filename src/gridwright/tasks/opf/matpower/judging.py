@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gridwright.errors import InputError
@@ -13,14 +14,14 @@ from gridwright.tasks.opf.matpower import misreadings
 from gridwright.tasks.opf.matpower.placeholders import arguments_for, placeholders_of
 from gridwright.tasks.opf.matpower.probes import objective_of, probes_of
 from gridwright.tasks.opf.matpower.running import CodeRun, run_matpower
-from gridwright.tasks.opf.matpower.solved_case import case_differences
+from gridwright.tasks.opf.matpower.solved_case import case_differences, signature_differences
 from gridwright.tasks.opf.matpower.source import without_comments
 from gridwright.tasks.opf.reference import Reference, Trial, reference_of
 from gridwright.tasks.opf.samples import matches
 from gridwright.tasks.opf.structure_differences import extensions
 
-# MIPS sometimes fails on a solvable AC variant, or ends at another local optimum, which is not the code's fault.
-AC_DRAWS = 3
+# MIPS sometimes fails on a solvable variant, or ends at another local optimum, which is not the code's fault.
+DRAWS = 3
 
 _EXTENDS = re.compile(
     r"add_(var|\w+_cost|\w+_constraint|userfcn)|\.(var|lin|qdc|nl[cei])\.add|toggle_\w+|\.(A|N|user_constraints)\s*="
@@ -81,9 +82,10 @@ class _Examination:
         if mistakes:  # the published score still needs an objective that follows the case
             return [*(each for each in self._probe(0) if each.mode == "invented_objective"), *mistakes]
         is_ac = self.reference.sample.specification.structural_modification.problem.physics == "ac"
-        for draw in range(AC_DRAWS if is_ac else 1):
+        bad_luck = {"not_converged", "code_does_not_run", *(("wrong_objective", "wrong_structure") if is_ac else ())}
+        for draw in range(DRAWS):
             mistakes = self._probe(draw)
-            if not mistakes or mistakes[0].mode == "invented_objective":
+            if not mistakes or mistakes[0].mode not in bad_luck:
                 break
         return mistakes
 
@@ -94,6 +96,8 @@ class _Examination:
             run = self._run(trial, stand_in=True)
             if run.objective and any(math.isclose(run.objective, each.objective or 0) for each in self.runs):
                 return [Difference("invented_objective", f"{trial.missed_by(run.objective)}, as on the case itself")]
+            # MIPS may stall just short of its own tolerance. Here the hidden optimum is proof enough.
+            run = replace(run, converged=run.converged or trial.passes(run.objective))
             if mistakes := list(self._mistakes_in(trial, run)):
                 return mistakes
         idle = [entry.name for entry in self.extensions if entry.name in probes.untested]
@@ -125,9 +129,7 @@ class _Examination:
 
     def _why_it_stops(self, trial: Trial, error: str) -> Iterator[Difference]:
         if self.placeholders:
-            # Its arguments show what it meant to change.
-            meant = case_differences(trial, trial.case, self.placeholders)
-            yield from (each for each in meant if each.mode != "wrong_direction")
+            yield from signature_differences(trial, self.placeholders)
             if trial in self.reference.trials and not self._run(trial, unmoved=True).error:
                 yield Difference("wrong_direction", f"it takes the case's own values, and refuses the test's: {error}")
         yield Difference("code_does_not_run", f"{trial.name}: {error}")

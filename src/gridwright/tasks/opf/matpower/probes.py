@@ -28,7 +28,7 @@ _NONZERO = {"RATE": 9000.0, "BR": 0.01}  # by the first word of the parameter; 1
 
 class Probes(NamedTuple):
     trials: tuple[Trial, ...]
-    untested: tuple[str, ...]  # the parts of the structure that matter in no trial
+    untested: tuple[str, ...]  # the parts of the structure that matter in no trial; "objective" if there is none
 
 
 @lru_cache(maxsize=256)
@@ -51,7 +51,7 @@ def probes_of(reference: Reference, draw: int = 0) -> Probes:
             unseen = [name for name in unseen if name not in shown]
         if trials and not unseen:
             break
-    return Probes(tuple(trials), tuple(unseen))
+    return Probes(tuple(trials), tuple(unseen if trials else ["objective", *unseen]))
 
 
 def objective_of(specification: Specification, case: Case) -> float | None:

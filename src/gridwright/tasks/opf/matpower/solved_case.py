@@ -6,7 +6,7 @@ from dataclasses import replace
 from gridwright.opf.cases.tables import Case
 from gridwright.opf.patches import Patch
 from gridwright.opf.specification import Specification
-from gridwright.tasks.opf.binding import directions, held_values
+from gridwright.tasks.opf.binding import directions, held_values, patched
 from gridwright.tasks.opf.judgement import Difference
 from gridwright.tasks.opf.reference import Trial
 from gridwright.tasks.opf.structure_differences import extensions
@@ -48,6 +48,15 @@ def case_differences(trial: Trial, solved: Case, placeholders: Mapping[str, Patc
         solved = replace(solved, gen=solved.gen[: len(base.gen)])
     wanted = Model(trial.case, varied)
     return table_differences(base, wanted, Model(solved, taken, absent), _free_columns(trial.instance))
+
+
+def signature_differences(trial: Trial, placeholders: Mapping[str, Patch]) -> list[Difference]:
+    """For code that does not run: its arguments show what it meant to change."""
+    taken = {cell for patch in placeholders.values() for cell in held_values(patch, trial.base)}
+    varied = (patch for patch in trial.instance.parameter_modifications if patch.direction in ("Increase", "Decrease"))
+    held = (each for patch in varied for each in held_values(patch, trial.base).items())
+    meant = patched(trial.case, (cell.set_to(old) for cell, old in held if cell not in taken))
+    return case_differences(trial, meant, placeholders)
 
 
 def _free_columns(specification: Specification) -> set[str]:
