@@ -28,7 +28,8 @@ def llama_server(model=None, *, context_tokens=4096):
     folder = Path(need(os.environ.get("GRIDWRIGHT_LOCAL_MODEL"), "GRIDWRIGHT_LOCAL_MODEL, from .ci/local-model"))
     port = free_port()
     command = [folder / "env/bin/llama-server", "-m", model or folder / "model.gguf", "--host", "127.0.0.1"]
-    command += ["--port", port, "-c", context_tokens, "-np", 1, "-t", 2]
+    command += ["--port", port, "-c", context_tokens, "-np", 1]
+    command += ["-t", os.environ.get("LLAMA_ARG_THREADS", 2)]  # on a busy machine one thread is far quicker than two
     # The model's own template drops tools.
     command += ["--jinja", "--chat-template-file", shared("local-model/tools.jinja")]
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:

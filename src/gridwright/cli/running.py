@@ -1,5 +1,7 @@
 """The command that runs a campaign."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,7 +47,9 @@ def run(
     if dry_run:
         from gridwright.api import running
 
-        (print_json if as_json else _print_queue)(running.dry_run(campaign, **chosen))
+        with redirect_stdout(sys.stderr):  # a plug-in may print
+            queue = running.dry_run(campaign, **chosen)
+        (print_json if as_json else _print_queue)(queue)
         return
     with collecting_rarely(), progress_bar("Episodes") as update:  # the imports gain from it too
         result = gridwright.run(

@@ -69,6 +69,8 @@ def _openai(name: str, spec: ModelSpec, access: Access) -> Connection:
         settings |= {"use_responses_api": True, "store": False, "include": ["reasoning.encrypted_content"]}
         settings |= _given(reasoning=spec.reasoning and {"effort": spec.reasoning})
     chat = (ChatCompletions if access.url else ChatOpenAI)(**settings)
+    if settings["temperature"] not in (None, chat.temperature):  # the client dropped it
+        raise InputError("temperature: this model samples only at 1. Remove it, or set reasoning to 'none'.")
     return Connection(chat, limit, close=chat.root_async_client.close)
 
 
@@ -81,7 +83,8 @@ def _bedrock(name: str, spec: ModelSpec, access: Access) -> Connection:
     settings: dict[str, Any] = {"model": name, "config": config, **_given(base_url=access.url)}
     if access.key == UNUSED_KEY:  # so that botocore does not go looking for credentials
         settings |= {"aws_access_key_id": access.key, "aws_secret_access_key": access.key, "region_name": "us-east-1"}
-        settings |= {"aws_session_token": None, "api_key": None}  # which would otherwise come from the environment
+        # Each of the three keeps a token in the environment from being sent.
+        settings |= {"aws_session_token": None, "api_key": "", "config": config.merge(Config(signature_version="v4"))}
     else:
         settings |= _given(api_key=access.key)
     plain = ChatBedrockConverse(**settings)
