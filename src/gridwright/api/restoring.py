@@ -46,7 +46,7 @@ def restore(
     has_agents = bool(model or graph)
     if not has_agents and any(option is not None for option in (tools, max_cost_usd, run_folder)):
         raise InputError("--tools, --max-cost and --run-folder are for agents. Name a --model too.")
-    wishes, notes, folder = Wishes(plan, shed_to_secure), [], None
+    wishes, notes, folder = Wishes(plan, shed_to_secure), list[str](), None
     with _quiet_pandapower():
         found = diagnose(read_net(path), str(path))
     moves: Moves = {}

@@ -1,6 +1,6 @@
 """A network on the screen, to be tried with other control positions and other loads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from gridwright.grid.screen import Factors, Screen, Solution
 from gridwright.grid.solvers import compile_screen
 from gridwright.tasks.restore.repair.starts import model_only
 
-Moves = Mapping[ControlKey, float]
+Moves = dict[ControlKey, float]
 Solve = Callable[[Factors], Solution | None]
 
 # A little above pandapower's own ten. What needs more is too near collapse to plan on.

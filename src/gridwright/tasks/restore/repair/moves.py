@@ -57,7 +57,7 @@ def mend_voltages(bench: Bench, moves: Moves, point: Point) -> tuple[Moves, Poin
         weights = np.sign(bench.beyond_band_pu(point.solution))
         linear = Linearised(bench.moved(moves), point.solution)
         levers = _levers(bench, moves, linear, linear.voltage_prices(weights), weights)
-        best: tuple[float, dict[ControlKey, float], Solution] | None = None
+        best: tuple[float, Moves, Solution] | None = None
         for count, tried in enumerate(_trims(bench, moves, levers, float(beyond_pu @ weights))):
             if count >= (8 if bench.is_slow else 48) or (best and (bench.is_slow or count >= 10 or not best[0])):
                 break
@@ -137,7 +137,7 @@ def _enough(levers: list[Lever], wanted: float, room: int) -> int:
 
 def _bundles(
     bench: Bench, moves: Moves, levers: list[Lever], wanted: float, max_moves: int
-) -> Iterator[tuple[dict[ControlKey, float], float]]:
+) -> Iterator[tuple[Moves, float]]:
     """Moves to try for loadability, with the gain that each promises: several at once first, if solves are slow."""
     size = _enough(levers, 1.3 * wanted, max_moves - len(moves)) if bench.is_slow else 1
     while size > 1:
@@ -149,7 +149,7 @@ def _bundles(
             yield {lever.key: to}, lever.gain
 
 
-def _trims(bench: Bench, moves: Moves, levers: list[Lever], wanted_pu: float) -> Iterator[dict[ControlKey, float]]:
+def _trims(bench: Bench, moves: Moves, levers: list[Lever], wanted_pu: float) -> Iterator[Moves]:
     """Moves to try for voltages."""
     levers = [lever for lever in levers if lever.gain > 0]
     size = _enough(levers, wanted_pu, 8) if bench.is_slow else 1

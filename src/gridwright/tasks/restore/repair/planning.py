@@ -1,5 +1,6 @@
 """Puts moves and cuts together into a plan, and words it as steps."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gridwright.tasks.restore.repair.shedding import shed_to_secure, shed_to_sol
 from gridwright.tasks.restore.repair.steps import Action, Step
 
 MOVES_BESIDE_A_CUT = 8
+MOVES_SHORT_OF_SECURE = 10
 
 
 class Plan(NamedTuple):
@@ -84,5 +86,11 @@ def as_steps(bench: Bench, plan: Plan, by_agents: Moves) -> list[Step]:
 
 
 def _polished(bench: Bench, moves: Moves, point: Point) -> Plan:
-    moves, point = mend_voltages(bench, moves, point)
-    return Plan(*shorten(bench, moves, point))
+    mended, end = mend_voltages(bench, moves, point)
+    # A long tail of small moves is worth its length only if it ends in secure voltages.
+    first = dict(islice(mended.items(), max(MOVES_SHORT_OF_SECURE, len(moves))))
+    if len(first) < len(mended) and bench.excursion_pu(end.solution):
+        solution = bench.solver(first)(point.factors)
+        if solution and bench.excursion_pu(solution) <= bench.excursion_pu(point.solution):
+            mended, end = first, Point(point.factors, solution)
+    return Plan(*shorten(bench, mended, end))
