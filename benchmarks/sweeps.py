@@ -115,9 +115,10 @@ def measure(harness: str, episodes: int, in_flight=32, tool_calls=TOOL_CALLS, la
 
 def compare_cpu(options: argparse.Namespace) -> None:
     episodes = 20 if options.quick else 200
-    ours_ms, theirs_ms = (measure(harness, episodes)["cpu_ms"] for harness in ("gridwright", "inspect"))
-    print(f"CPU a model call, {episodes} episodes: Gridwright {ours_ms:.2f} ms, Inspect AI {theirs_ms:.2f} ms,", end="")
-    print(f" ratio {ours_ms / theirs_ms:.2f} (target: at most 0.5)")
+    ours_ms = measure("gridwright", episodes)["cpu_ms"]
+    print(f"CPU a model call, {episodes} episodes: Gridwright {ours_ms:.2f} ms,", end="", flush=True)
+    theirs_ms = measure("inspect", episodes)["cpu_ms"]
+    print(f" Inspect AI {theirs_ms:.2f} ms, ratio {ours_ms / theirs_ms:.2f} (target: at most 0.5)")
 
 
 def compare_rate(options: argparse.Namespace) -> None:
