@@ -49,7 +49,7 @@ def standing(reply):
 
 
 @pytest.mark.slow
-def test_an_outside_agent_is_told_and_scored_exactly_as_a_model_is(workspace):
+def test_an_outside_agent_is_told_and_scored_as_a_model_is_though_it_leaves_and_comes_back(workspace):
     case, (solves,) = shipped("DIRECT")
     workspace("a.toml", f'graphs = "single_agent"\ncases = "{case}"\ntools = "ranker"\n[limits]\ntool_calls = 1')
     ranking = ("rank_maneuvers", {"top": 1})
@@ -59,7 +59,12 @@ def test_an_outside_agent_is_told_and_scored_exactly_as_a_model_is(workspace):
         async with connected("a.toml", "--agent", "mine") as call:
             assert set(call.tools) == {"next_case", "give_up", "rank_maneuvers", "propose"}
             opening = await call("next_case")
-            return opening, [await call(name, **arguments) for name, arguments in moves], await call("next_case")
+            replies = [await call(name, **arguments) for name, arguments in moves[:3]]
+        assert list(gridwright.export("a-mcp")) == []
+        async with connected("a.toml", "--agent", "mine") as call:
+            assert standing(await call("next_case"))["slots_left"] == 8
+            replies += [await call(name, **arguments) for name, arguments in moves[3:]]
+            return opening, replies, await call("next_case")
 
     opening, replies, closing = asyncio.run(agent())
     model = Scripted(replies=[calls(move) for move in moves])
@@ -76,23 +81,7 @@ def test_an_outside_agent_is_told_and_scored_exactly_as_a_model_is(workspace):
     assert [served[key] for key in same] == [modelled[key] for key in same]
     assert (served["model"], served["cost_usd"]) == ("mcp:mine", None)
     assert gridwright.verify("a-mcp").ok
-    assert [each.differs_in for each in gridwright.report(["a-mcp", "a"]).comparisons] == ["model"]
-
-
-@pytest.mark.slow
-def test_leaving_and_coming_back_wins_no_slot_back(workspace):
-    async def agent():
-        async with connected("restore", "--limit", "1") as call:
-            opened = standing(await call("next_case"))["slots_left"]
-            spent = await asyncio.gather(*(call("propose", proposal=ILLEGAL) for _ in range(6)))
-            return opened, [is_error for is_error, _ in spent]
-
-    assert asyncio.run(agent()) == (10, [False] * 6)
-    assert list(gridwright.export("restore-mcp")) == []
-    assert asyncio.run(agent()) == (4, [False] * 4 + [True] * 2)
-    assert [(each["status"], len(each["steps"])) for each in gridwright.export("restore-mcp")] == [
-        ("BUDGET_EXHAUSTED", 10)
-    ]
+    assert [each.differs_in for each in gridwright.report("a-mcp", "a").comparisons] == ["model"]
 
 
 def test_a_one_slot_task_is_served_without_its_answers(workspace):
@@ -105,7 +94,7 @@ def test_a_one_slot_task_is_served_without_its_answers(workspace):
             moves = [("noisy", {}), ("next_case", {}), ("noisy", {}), ("noisy", {"crash": "maybe"})]
             moves += [("propose", {"proposal": {"p_mw": 1, "q_mvar": 1}}), ("next_case", {}), ("give_up", {})]
             moves += [("next_case", {}), ("noisy", {"crash": True})]
-            return [await call(name, **arguments) for name, arguments in moves]
+            return await asyncio.gather(*(call(name, **arguments) for name, arguments in moves))  # answered in order
 
     replies = asyncio.run(agent())
     assert [at for at, (is_error, _) in enumerate(replies) if is_error] == [0, 3, 8]

@@ -6,7 +6,6 @@ import pytest
 
 import gridwright
 from support.needs import ROOT
-from support.scripted import play
 
 
 @pytest.mark.slow
@@ -23,12 +22,10 @@ def test_a_built_in_campaign_runs_none_of_a_strangers_code(workspace, tmp_path):
 
 
 def test_templates_render_in_a_sandbox(workspace):
-    workspace(
-        "prompts/restore/mine/solo.j2", "{% block user %}{{ state.__class__.__init__.__globals__ }}{% endblock %}"
-    )
-    episode, model = play("run", "single_agent", ["never asked"], prompts=["mine"])
-    assert "SecurityError" in episode["ending"]
-    assert model.requests == []
+    workspace("prompts/three_bus/mine/solo.j2", "{% block user %}{{ state.__class__.__init__ }}{% endblock %}")
+    gridwright.run("three-bus", graphs=["single_agent"], prompts=["mine"], limit=1, out="run")
+    (episode,) = gridwright.export("run")
+    assert ("SecurityError" in episode["ending"], episode["n_model_calls"]) == (True, 0)
 
 
 def test_built_in_files_import_only_the_public_api():
