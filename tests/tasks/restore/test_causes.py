@@ -8,10 +8,7 @@ import gridwright
 from support import damage
 from support.networks import bundled, saved, scale, solves
 
-QUICK = [
-    ("case14", damage.short_of_reactive_power),
-    ("case14", damage.zero_reactance),
-]
+QUICK = [("case14", damage.short_of_reactive_power), ("case14", damage.zero_reactance)]
 SLOW = [
     ("case14", damage.collapsed_start),
     ("case14", damage.slack_deleted),
@@ -61,6 +58,7 @@ def test_the_largest_network_is_mended(tmp_path):
     assert report.shed_mw < (1 - report.loadability) * net.load.p_mw.sum() / 5  # far less than an even cut
 
 
+@pytest.mark.slow
 def test_odd_data_that_does_no_harm_is_not_blamed(tmp_path):
     damage.short_of_reactive_power(net := bundled("case14"))
     net.trafo.loc[0, ["tap_min", "tap_max"]] = 0.0, 0.0  # its position is -1
@@ -77,6 +75,7 @@ def test_a_wrong_unit_in_a_network_that_is_also_stressed_is_undone_exactly(tmp_p
     assert mended.load.p_mw.to_numpy() == pytest.approx(bundled("case300").load.p_mw.to_numpy())
 
 
+@pytest.mark.slow
 def test_an_island_gets_as_many_ties_as_it_needs_before_any_load_is_shed(tmp_path):
     damage.load_cut_off(net := bundled("cigre_hv"))
     report, _ = repaired(net, tmp_path)

@@ -51,6 +51,7 @@ def test_greedy_restores_at_least_58_stably_and_starts_from_the_expected_loadabi
     assert successes[True] >= 58
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("grid", "case"), [("ieee118", "case118"), ("pegase89", "case89pegase")])
 def test_our_recipes_rebuild_the_published_snapshots(grid, case):
     base = GridState(recipes.augmented_network(case))
