@@ -15,6 +15,7 @@ from gridwright.workspace.finder import BUILT_IN
 from gridwright.workspace.prompts import Templates
 
 HELD_OUT_CORPUS = "held_out"
+_VARIANTS = ("zero_shot", "request_only")
 
 # Each track, and the form in which its prompt asks for the answer.
 _TRACKS: dict[str, tuple[Track, str]] = {
@@ -33,14 +34,23 @@ class ExportedChats:
 
 
 def export_chats(
-    corpus: str | Path, out: str | Path, *, track: str = "specification", held_out: float = 0.1, seed: int = 0
+    corpus: str | Path,
+    out: str | Path,
+    *,
+    track: str = "specification",
+    prompts: str = "zero_shot",
+    held_out: float = 0.1,
+    seed: int = 0,
 ) -> ExportedChats:
     """Writes an OPF corpus as chats to train on and chats to hold out, which share no specification.
 
-    Each prompt is the one that the zero-shot chatbot sends. The held-out samples are also written as a corpus.
+    Each prompt is the one that a campaign's chatbot sends under that variant of `prompts`. The held-out samples are
+    also written as a corpus.
     """
     if track not in _TRACKS:
         raise InputError(f"--track: unknown track {track!r}. {suggest(track, _TRACKS)}")
+    if prompts not in _VARIANTS:
+        raise InputError(f"--prompts: chats cannot be written with {prompts!r}. {suggest(prompts, _VARIANTS)}")
     if not 0 < held_out < 1:
         raise InputError(f"--held-out: must be a share between 0 and 1, such as 0.1, not {held_out:g}.")
     source, (chosen, reply_form), folder = open_corpus(str(corpus)), _TRACKS[track], Path(out).expanduser()
@@ -55,18 +65,18 @@ def export_chats(
     sides = [[each for each in side if chosen.reference(each)] for side in split(unseen, held_out, seed)]
     if not all(sides):
         raise InputError(f"{corpus}: too few samples have MATPOWER code to fill both sides. Generate more.")
-    prompts, unused_workers = Templates(BUILT_IN, "opf", "zero_shot"), Workers()
+    templates, unused_workers = Templates(BUILT_IN, "opf", prompts), Workers()
 
     def chat(sample: Sample) -> Chat:
         state = chosen.state(sample, (), None, unused_workers)
-        system, user = prompts.messages(
-            "chatbot", {"brief": prompts.brief(sample.id, state), "state": state, "slots": 1}
+        system, user = templates.messages(
+            "chatbot", {"brief": templates.brief(sample.id, state), "state": state, "slots": 1}
         )
         reply = Message(role="assistant", content=reply_form.format(chosen.reference(sample)))
         return Chat(messages=[Message(role="system", content=system), Message(role="user", content=user), reply])
 
     make_usable(folder)
-    recipe = {"corpus": source.name, "track": track, "held_out": held_out, "seed": seed}
+    recipe = {"corpus": source.name, "track": track, "prompts": prompts, "held_out": held_out, "seed": seed}
     write_corpus(folder / HELD_OUT_CORPUS, f"{source.name}-held-out", recipe, sides[1])
     write_chats(folder, recipe, map(chat, sides[0]), map(chat, sides[1]))
     train, held = map(len, sides)

@@ -81,6 +81,7 @@ def tune(
         max_length=None,
         completion_only_loss=True,
         bf16=_has_bfloat16(),
+        dataloader_pin_memory=torch.cuda.is_available(),
         seed=plan.seed,
         save_steps=_CHECKPOINT_SHARE,
         save_total_limit=1,

@@ -45,7 +45,7 @@ def _on_ac_up_to(buses: int) -> Callable[[System, Network], bool]:
 _NEEDS: dict[str, tuple[Callable[[System, Network], bool], ...]] = {
     "multi_period": (_on_ac_up_to(30),),
     "unit_commitment": (lambda system, network: network != "ac" and 3 <= _generators(system) <= 10,),
-    "transmission_switching": (_is_rated_mesh, _up_to(39)),
+    "transmission_switching": (_is_rated_mesh, _up_to(30)),
     "system_congestion_cost": (_is_rated_mesh, _on_ac_up_to(39)),
     "voltage_stability_margin_cost": (_up_to(39),),
     "line_overload_penalty": (_is_rated_mesh, _on_ac_up_to(39)),
@@ -57,7 +57,7 @@ _NEEDS: dict[str, tuple[Callable[[System, Network], bool], ...]] = {
     "spinning_reserve_requirement": (_has_choice,),
     "real_power_reserve_cost": (_has_choice,),
     "N1_contingency_constraints": (_is_rated_mesh,),
-    "N1_security_AC": (_has_choice, _up_to(30)),
+    "N1_security_AC": (_has_choice, _up_to(14)),
     "voltage_stability_constraint": (_has_choice, _up_to(57)),
 }
 

@@ -1,6 +1,7 @@
 """Draws specifications until one earns a label. A draft depends on its seed and its place alone."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from random import Random
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from gridwright.tasks.opf.samples import DIRECTIONAL_LEVELS, STRUCTURAL_LEVELS, 
 
 _DRAWS_A_FOCUS = 60
 _PARAMETERS = tuple(dict.fromkeys(lever.parameter for lever in LEVERS))
-_SMALL_SYSTEM = 50  # buses and generators. A system of twice the size is drawn half as often.
+_SMALL_SYSTEM = 80  # buses and generators. A system of twice the size is drawn half as often.
 _VIOLATIONS_PU = (1e-6, 1e-7, 1e-8)
 _MIPS_SHARE = 0.4  # of the AC problems. MIPS takes no integers, and stalls on some linear programs.
 # These matter only on a congested network, so their first patch makes one.
@@ -64,8 +65,9 @@ def make_draft(place: Place, seed: int, systems: Sequence[str]) -> Draft:
         for _ in range(_DRAWS_A_FOCUS):
             network = draw_network(focus, rng) if focus in FOCUSES else "ac"
             base = _draw_system(systems, focus, network, rng)
-            if base and (draft := _try(place, focus, base, network, rng)):
-                return draft
+            with suppress(InputError):  # the engine's refusal of a draw is one more compatibility rule
+                if base and (draft := _try(place, focus, base, network, rng)):
+                    return draft
     raise InputError(
         f"--system: no sample of level {place.level} could be made from {', '.join(systems)}. "
         "Give a system whose AC OPF has a solution."

@@ -85,7 +85,7 @@ def _highest_voltage(at: OperatingPoint, old: Floats, sign: int, size: float) ->
 
 @_moves("VMIN")
 def _lowest_voltage(at: OperatingPoint, old: Floats, sign: int, size: float) -> Proposal:
-    new, highest = at.vm_pu + sign * (0.005 + 0.015 * size), at.case.bus[:, Bus.VMAX]
+    new, highest = at.vm_pu + sign * (0.005 + 0.01 * size), at.case.bus[:, Bus.VMAX]
     is_low = at.vm_pu <= np.quantile(at.vm_pu, 0.1)
     useful = (at.vm_pu < old + 1e-5) if sign < 0 else is_low & (new < highest - 0.02)
     return Proposal(new, _worth_trying(useful & _can_redispatch(at)))
@@ -117,7 +117,7 @@ def _reactive_limit(at: OperatingPoint, old: Floats, sign: int, size: float) -> 
     moved, at_limit = abs(new - at.qg_mvar), abs(at.qg_mvar - old) < 1e-3
     freed = at_limit * moved * _reactive_price(at, at.case.gen[:, Gen.GEN_BUS]) / 2
     displaced = moved**2 * _RESISTANCE_PU / at.case.base_mva * at.usd_per_mwh * _can_redispatch(at)
-    return Proposal(new, (at.qg_mvar * old > 0) * np.where(loosens, freed, displaced))
+    return Proposal(new, np.where(at.qg_mvar * old > 0, np.where(loosens, freed, displaced), 0.0))
 
 
 @_moves("GENCOST_C1")

@@ -11,9 +11,10 @@ _OPTIONS_FILE, _CHECKPOINT_VERSION = "unfinished/options.json", 1
 
 
 def require_usable(folder: Path, options: dict[str, Any] | None = None) -> None:
-    """The folder must be absent, empty, or left unfinished with these options."""
-    if options is not None and (folder / _OPTIONS_FILE).is_file():
-        if (earlier := read_json(folder / _OPTIONS_FILE, dict[str, Any])) != _claim(options):
+    """The folder must be absent, empty, or left unfinished with these options or with no work done."""
+    if options is not None and (path := folder / _OPTIONS_FILE).is_file():
+        has_work = any(each not in (path, path.parent) for each in folder.rglob("*"))
+        if has_work and (earlier := read_json(path, dict[str, Any])) != _claim(options):
             raise InputError(
                 f"{folder}: holds unfinished work with other options: {json.dumps(earlier.get('options'))}. "
                 "Give those to resume it, or choose another --out."

@@ -74,7 +74,8 @@ def _draw_patch(
     values = [
         round(each[row], 3) if parameter in _NEVER_SCALED else rounded(each[row], 3) for each, _ in (first, second)
     ]
-    if is_taken or old[row] in values:
+    is_lost_in_rounding = sign and old[row] and min(sign * (value - old[row]) for value in values) <= 0
+    if is_taken or is_lost_in_rounding:
         return None
 
     head |= dict(zip(("fbus", "tbus") if component == "branch" else ("bus_id",), buses, strict=True))

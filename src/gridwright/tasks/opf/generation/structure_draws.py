@@ -3,6 +3,7 @@
 from random import Random
 from typing import Any
 
+from gridwright.files import validated
 from gridwright.opf.catalogue import CATALOGUE, entries
 from gridwright.opf.model.period import Network
 from gridwright.opf.specification import Structure
@@ -62,10 +63,5 @@ def draw_structure(focus: str, level: Level, at: OperatingPoint, network: Networ
             ]
             if extras and rng.random() < _EXTRA_CHANCE:
                 add(rng.choice(extras))
-    return Structure.model_validate(
-        {
-            "problem": of_kind("problem")[0],
-            "objective_modification": of_kind("objective"),
-            "constraint_modification": of_kind("constraint"),
-        }
-    )
+    added = {f"{kind}_modification": of_kind(kind) for kind in ("objective", "constraint")}
+    return validated({"problem": of_kind("problem")[0], **added}, Structure, "a drawn structure")

@@ -61,7 +61,8 @@ class System:
         pairs = list(map(frozenset, buses_of(self.case, "branch").tolist()))
         circuits, flags = Counter(pairs), np.zeros(len(pairs), dtype=bool)
         flags[self.grid.branches.rows] = ~islanding(self.grid)
-        return flags & np.array([circuits[pair] == 1 for pair in pairs])
+        flags[[circuits[pair] > 1 for pair in pairs]] = False
+        return flags
 
     def unpatched(self, structure: Structure) -> OpfResult:
         """Kept for good, so ask only for structures that recur."""
