@@ -80,7 +80,7 @@ def compare_speed(states: list[GridState], max_moves: int | None) -> None:
     print(f"IEEE 118, mean of {len(states)} scenarios")
     for (job, solver), measured_s in sorted(times_s.items()):
         ratio = sum(measured_s) / sum(times_s[job, "screen"])
-        target = f" (target {TARGET_RATIOS[job]}x)" if solver == "locked pandapower" else ""
+        target = f" (target {TARGET_RATIOS[job]}x)" if solver == "locked pandapower" and not max_moves else ""
         print(f"  {job:14}{solver:29}{sum(measured_s) / len(measured_s):9.4f} s {ratio:6.0f}x{target}")
 
 
