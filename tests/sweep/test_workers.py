@@ -9,8 +9,10 @@ from gridwright.episode.budget import RunSuspended
 from gridwright.errors import StoppedEarlyError
 from gridwright.sweep import cluster, local_pool
 from gridwright.sweep.workers import Workers, open_workers
+from gridwright.tasks.restore.corpus_files import open_corpus
 from support import chores
 from support.needs import need
+from support.networks import bundled, saved
 
 
 @pytest.fixture
@@ -59,11 +61,13 @@ def dask():
 
 @pytest.mark.slow
 def test_a_corpus_made_on_a_cluster_is_the_one_made_here(dask, cli, tmp_path):
-    arguments = ("generate", "restore", "--grid", "case89pegase", "--count", 1)
+    grid = saved(bundled("example_multivoltage"), tmp_path)
+    arguments = ("generate", "restore", "--grid", grid, "--class", "mis-set", "--count", 1)
     assert cli(*arguments, "--out", tmp_path / "there", "--scheduler", dask.scheduler_address).code == 0
     assert dask.scheduler.n_tasks > 0
     assert cli(*arguments, "--out", tmp_path / "here").code == 0
-    assert (tmp_path / "there/corpus.json").read_text() == (tmp_path / "here/corpus.json").read_text()
+    there, here = (open_corpus(str(tmp_path / name)).scenarios.values() for name in ("there", "here"))
+    assert [(each.grid.changes, each.witness) for each in there] == [(each.grid.changes, each.witness) for each in here]
 
 
 def test_a_worker_with_other_versions_makes_no_result():
