@@ -6,11 +6,13 @@ from gridwright.opf.results import OpfResult
 from gridwright.opf.solvers.standard_form import Status
 from gridwright.opf.solving import solve
 from gridwright.opf.specification import Requirements, Specification
+from gridwright.tasks.opf.generation.compatibility import INTEGER_PROBLEMS
 from gridwright.tasks.opf.generation.omissions import Omission, each_left_out, nothing_changed
 from gridwright.tasks.opf.generation.systems import System, plain_structure
 from gridwright.tasks.opf.samples import TOLERANCE
 
 _CLEAR_MOVE = 2 * TOLERANCE  # so that another solver's last digits cannot bring a wrong answer within the tolerance
+_STALLED_S = 15.0  # our searches over integers end within a second, or else never
 
 
 class Labelled(NamedTuple):
@@ -32,7 +34,7 @@ class Labeller:
             return self._system.unpatched(structure)
         bound = specification.with_strategy(1).model_copy(update={"solving_requirements": Requirements()})
         if (key := bound.model_dump_json()) not in self._results:
-            self._results[key] = solve(bound, self._system.case, warm_start=near)
+            self._results[key] = self._solve(bound, near)
         return self._results[key]
 
     def label(self, specification: Specification, focus: str) -> Labelled | None:
@@ -41,7 +43,7 @@ class Labeller:
         Labels come from cold solves of the specification as it is stored, just as a verdict's do.
         """
         while True:
-            first = solve(specification.with_strategy(1), self._system.case)
+            first = self._solve(specification.with_strategy(1))
             if not first.solved:
                 return None
             omissions = sorted(each_left_out(specification), key=lambda omission: omission.what != focus)
@@ -52,11 +54,17 @@ class Labeller:
                 return None
         results = [first]
         if any(patch.direction for patch in specification.parameter_modifications):
-            results.append(solve(specification.with_strategy(2), self._system.case))
+            results.append(self._solve(specification.with_strategy(2)))
         omissions = list(nothing_changed(specification))
         if not all(result.solved and self._differs(each, result) for result in results for each in omissions):
             return None
         return Labelled(specification, tuple(float(f"{result.objective:.10g}") for result in results))
+
+    def _solve(self, bound: Specification, near: OpfResult | None = None) -> OpfResult:
+        if bound.structural_modification.problem.name in INTEGER_PROBLEMS:
+            settings = bound.solving_requirements.model_copy(update={"time_limit_s": _STALLED_S})
+            bound = bound.model_copy(update={"solving_requirements": settings})
+        return solve(bound, self._system.case, warm_start=near)
 
     def _differs(self, omission: Omission, right: OpfResult) -> bool:
         wrong = self.solved(omission.specification, right)

@@ -7,7 +7,7 @@ from gridwright.files import validated
 from gridwright.opf.catalogue import CATALOGUE, entries
 from gridwright.opf.model.period import Network
 from gridwright.opf.specification import Structure
-from gridwright.tasks.opf.generation.compatibility import suits
+from gridwright.tasks.opf.generation.compatibility import can_join
 from gridwright.tasks.opf.generation.entry_draws import DRAWS
 from gridwright.tasks.opf.generation.matpower_code import WRITTEN
 from gridwright.tasks.opf.generation.systems import PLAIN_PROBLEMS, OperatingPoint
@@ -59,7 +59,7 @@ def draw_structure(focus: str, level: Level, at: OperatingPoint, network: Networ
                 if entry.key in DRAWS.keys() - _NEVER_EXTRA - drawn.keys()
                 and (entry.key in WRITTEN or focus not in WRITTEN)  # so that the sample keeps its MATPOWER code
                 and not entry.objection(network, list(drawn))
-                and suits(entry.key, at.system, network)
+                and can_join(entry.key, focus, at.system, network)
             ]
             if extras and rng.random() < _EXTRA_CHANCE:
                 add(rng.choice(extras))
