@@ -143,21 +143,24 @@ def use_tool(workspace, kind, body, replies=(), *, journalled=False, **settings)
     return toy.sweep("t:a", chat_models={"t:a": chat}, tools=["mine"], **settings), chat
 
 
+def tool_time_s():
+    (episode,) = gridwright.export("run", traces=True)
+    assert (episode["status"], episode["n_tool_calls"]) == ("SUCCESS", 1)
+    return episode["clock_s"] - sum(span["attributes"].get("gridwright.latency_s", 0) for span in episode["spans"])
+
+
 @pytest.mark.parametrize(
     ("kind", "body"), [("def", BURN), ("async def", f"await asyncio.sleep(0)\n            {BURN}")]
 )
 def test_a_tools_cpu_time_is_on_the_clock(workspace, kind, body):
-    result, _ = use_tool(workspace, kind, body, limits={"time_s": 0.29})
-    assert result.arms[0].statuses == {"TIMEOUT": 1}
+    use_tool(workspace, kind, body)
+    assert tool_time_s() >= 0.29
 
 
 @pytest.mark.parametrize(("kind", "body"), [("def", "time.sleep(0.3)"), ("async def", "await asyncio.sleep(0.3)")])
 def test_a_tools_waiting_is_not(workspace, kind, body):
     use_tool(workspace, kind, body)
-    (episode,) = gridwright.export("run", traces=True)
-    latency_s = sum(span["attributes"].get("gridwright.latency_s", 0) for span in episode["spans"])
-    assert (episode["status"], episode["n_tool_calls"]) == ("SUCCESS", 1)
-    assert episode["clock_s"] - latency_s < 0.2
+    assert tool_time_s() < 0.2
 
 
 def test_a_providers_latency_is_on_the_clock(workspace):
