@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 import textwrap
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from hypothesis import settings
 
 from gridwright.cli.app import main
 
+# Tests already run two at a time, and each solver process takes seconds to warm.
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,14 +1,15 @@
 """A chat model with its settings resolved, and what its replies say of tokens."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.runnables import Runnable
 
 from gridwright.episode import conventions as keys
+from gridwright.episode.clients import Client, Clients
 from gridwright.episode.tokens import Tokens
 from gridwright.episode.transcript import Transcript
 from gridwright.files import to_json
@@ -20,7 +21,7 @@ _PROVIDER_PREAMBLE_TOKENS = 1000  # what a provider adds to the prompt to explai
 class Model:
     provider: str  # as the GenAI conventions name it
     name: str
-    chat: BaseChatModel = field(repr=False)
+    clients: Clients = field(repr=False)
     price: Callable[[Tokens], float] | None  # in USD
     max_tokens: int | None = None
     temperature: float | None = None  # as sent
@@ -28,7 +29,6 @@ class Model:
     account: tuple[str | None, ...] = field(default=(), repr=False)  # shared by models that share a key and a server
     secrets: Sequence[str] = field(default=(), repr=False)
     key_cure: str = ""  # what to add if the key is refused
-    close: Callable[[], Awaitable[None]] | None = None  # its connections, which belong to the run's event loop
     call_options: Mapping[str, Any] = field(default_factory=dict)
     system_options: Mapping[str, Any] = field(default_factory=dict)  # for the system prompt's content block
 
@@ -38,12 +38,16 @@ class Model:
 
 
 class BoundModel:
-    """A model with one role's tools. Binding is slow, so it is done once for a run."""
+    """A model with one role's tools. Binding is slow, so it is done once for each client."""
 
     def __init__(self, model: Model, tool_schemas: Sequence[dict[str, Any]]) -> None:
-        self.model = model
-        # The answer tool is never forced: Anthropic refuses that while thinking is on.
-        self._runnable: Runnable[Any, AIMessage] = model.chat.bind_tools(tool_schemas) if tool_schemas else model.chat
+        @cache
+        def bound(client: Client) -> Runnable[Any, AIMessage]:
+            # The answer tool is never forced: Anthropic refuses that while thinking is on.
+            return client.chat.bind_tools(tool_schemas) if tool_schemas else client.chat
+
+        self.model, self._bound = model, bound
+        bound(model.clients.first)  # a model that takes no tools says so before anything is spent
         self.definitions_json = keys.json_list(
             [to_json({"type": "function", **schema["function"]}) for schema in tool_schemas]
         )
@@ -52,7 +56,8 @@ class BoundModel:
         messages = list(transcript.messages)
         if self.model.system_options and isinstance(messages[0], SystemMessage):
             messages[0] = SystemMessage([{"type": "text", "text": messages[0].text, **self.model.system_options}])
-        reply = await self._runnable.ainvoke(messages, **self.model.call_options)
+        with self.model.clients.lend() as client:
+            reply = await self._bound(client).ainvoke(messages, **self.model.call_options)
         for number, call in enumerate((*reply.tool_calls, *reply.invalid_tool_calls)):
             call["id"] = call["id"] or f"call_{len(messages)}_{number}"  # some local servers send none
         return reply

@@ -25,6 +25,8 @@ _SHARED_TRIES = 2
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Python would otherwise let a `random.py` in the working folder run in each helper process.
 _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+# loky restarts a worker that has grown by 300 MB, and merely importing the solvers does that.
+_ENVIRONMENT = _ONE_THREAD | _SAFE_PATH | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 
 class LocalPool:
@@ -63,7 +65,7 @@ def _pools() -> dict[str, Executor]:
 def _new_pool(size: int) -> Executor:
     """loky needs no `__main__` guard in scripts."""
     pool: Executor = loky.ProcessPoolExecutor(
-        size, timeout=_IDLE_EXIT_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD | _SAFE_PATH
+        size, timeout=_IDLE_EXIT_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ENVIRONMENT
     )
     return pool
 

@@ -72,8 +72,8 @@ async def run_plan(
     # Bedrock's client and plain tool functions each hold a thread, and a wait for one would pass for latency.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(4 * concurrency))
     async with AsyncExitStack() as connections, asyncio.TaskGroup() as group:
-        for close in filter(None, (model.close for model in plan.models)):
-            connections.push_async_callback(close)
+        for model in plan.models:
+            connections.push_async_callback(model.clients.aclose)
         for _ in range(min(concurrency, len(pending))):
             group.create_task(work())
     return "\n".join(list(reasons)[:5]) or None

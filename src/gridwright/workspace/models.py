@@ -6,6 +6,7 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import ValidationError
 
 from gridwright.episode.chat import Model
+from gridwright.episode.clients import Client, Clients
 from gridwright.episode.redaction import redacted, secrets_in
 from gridwright.errors import InputError, suggest
 from gridwright.files import describe
@@ -23,11 +24,11 @@ def load_model(spec: ModelSpec, supplied: Mapping[str, BaseChatModel], *, offlin
     prefix, _, name = spec.name.partition(":")
     provider, secrets = PROVIDERS.get(prefix, Provider(prefix, prefix)), list[str]()
     if spec.name in supplied:
-        connection = Connection(supplied[spec.name], spec.max_tokens)
+        connection = Connection(Clients(Client(supplied[spec.name])), spec.max_tokens)
     elif prefix == BUILT_IN_PROVIDER:
         if spec.name != FOLLOWER:
             raise InputError(f"models: unknown model {spec.name!r}. {suggest(spec.name, [FOLLOWER])}")
-        return Model(prefix, name, Follower(), lambda _: 0.0)
+        return Model(prefix, name, Clients(Client(Follower())), lambda _: 0.0)
     elif not name:
         raise InputError(f"models: {spec.name!r} names no provider. Write it as, say, 'openai:{spec.name}'.")
     else:
@@ -44,7 +45,7 @@ def load_model(spec: ModelSpec, supplied: Mapping[str, BaseChatModel], *, offlin
         provider=provider.span_name,
         name=name or prefix,
         price=pricing(spec.price_usd_per_mtok, provider.price_name, name),
-        temperature=getattr(connection.chat, "temperature", None),
+        temperature=getattr(connection.clients.first.chat, "temperature", None),
         concurrency=spec.concurrency,
         account=(spec.base_url, spec.api_key_env),
         secrets=secrets,

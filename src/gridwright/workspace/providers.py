@@ -1,12 +1,11 @@
 """Each provider's LangChain client, with its own retries off and a campaign's settings in its own words."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from langchain_core.language_models import BaseChatModel
-
+from gridwright.episode.clients import Client, Clients
 from gridwright.episode.gate import MAX_IN_FLIGHT
 from gridwright.errors import InputError
 from gridwright.extras import require_extra
@@ -26,11 +25,10 @@ class Access(NamedTuple):
 
 @dataclass(frozen=True)
 class Connection:
-    chat: BaseChatModel
+    clients: Clients
     max_tokens: int | None
     call_options: Mapping[str, Any] = field(default_factory=dict)
     system_options: Mapping[str, Any] = field(default_factory=dict)
-    close: Callable[[], Awaitable[None]] | None = None
 
 
 def _anthropic(name: str, spec: ModelSpec, access: Access) -> Connection:
@@ -44,9 +42,12 @@ def _anthropic(name: str, spec: ModelSpec, access: Access) -> Connection:
     settings |= _claude_thinking(spec, profile, limit) | _temperature(spec, profile)
     # The request's mark caches the conversation so far; the system prompt's outlives the conversation.
     options = _CACHED | _given(extra_body=spec.extra_body)
-    http = DefaultAsyncHttpxClient()
-    chat = ChatAnthropic(**settings, max_tokens=limit, http_async_client=http)
-    return Connection(chat, limit, options, _CACHED, http.aclose)
+
+    def client() -> Client:
+        http = DefaultAsyncHttpxClient()
+        return Client(ChatAnthropic(**settings, max_tokens=limit, http_async_client=http), http.aclose)
+
+    return Connection(Clients(client(), client), limit, options, _CACHED)
 
 
 def _openai(name: str, spec: ModelSpec, access: Access) -> Connection:
@@ -68,10 +69,14 @@ def _openai(name: str, spec: ModelSpec, access: Access) -> Connection:
         # With nothing stored at OpenAI, reasoning comes back encrypted, to be sent again with the next turn.
         settings |= {"use_responses_api": True, "store": False, "include": ["reasoning.encrypted_content"]}
         settings |= _given(reasoning=spec.reasoning and {"effort": spec.reasoning})
-    chat = (ChatCompletions if access.url else ChatOpenAI)(**settings)
-    if settings["temperature"] not in (None, chat.temperature):  # the client dropped it
-        raise InputError("temperature: this model samples only at 1. Remove it, or set reasoning to 'none'.")
-    return Connection(chat, limit, close=chat.root_async_client.close)
+
+    def client() -> Client:
+        chat = (ChatCompletions if access.url else ChatOpenAI)(**settings)
+        if settings["temperature"] not in (None, chat.temperature):  # the client dropped it
+            raise InputError("temperature: this model samples only at 1. Remove it, or set reasoning to 'none'.")
+        return Client(chat, chat.root_async_client.close)
+
+    return Connection(Clients(client(), client), limit)
 
 
 def _bedrock(name: str, spec: ModelSpec, access: Access) -> Connection:
@@ -101,7 +106,7 @@ def _bedrock(name: str, spec: ModelSpec, access: Access) -> Connection:
     settings |= _temperature(spec, profile) | _given(additional_model_request_fields=fields or None)
     chat = ChatBedrockConverse(**settings, max_tokens=limit, client=plain.client, bedrock_client=plain.bedrock_client)
     # Other models refuse a request that has a cache point.
-    return Connection(chat, limit, _CACHED if "claude" in name or "amazon.nova" in name else {})
+    return Connection(Clients(Client(chat)), limit, _CACHED if "claude" in name or "amazon.nova" in name else {})
 
 
 def _gemini(name: str, spec: ModelSpec, access: Access) -> Connection:
@@ -121,7 +126,8 @@ def _gemini(name: str, spec: ModelSpec, access: Access) -> Connection:
         settings |= {"thinking_level": spec.reasoning, "include_thoughts": True}
     elif spec.reasoning:
         settings |= {"thinking_budget": _thinking_budget(spec.reasoning, limit), "include_thoughts": True}
-    return Connection(ChatGoogleGenerativeAI(**settings, **_temperature(spec, profile), max_tokens=limit), limit)
+    chat = ChatGoogleGenerativeAI(**settings, **_temperature(spec, profile), max_tokens=limit)
+    return Connection(Clients(Client(chat)), limit)
 
 
 def _any_other(_: str, spec: ModelSpec, access: Access) -> Connection:
@@ -130,7 +136,7 @@ def _any_other(_: str, spec: ModelSpec, access: Access) -> Connection:
     if spec.reasoning or spec.extra_body:
         raise InputError(f"reasoning and extra_body work only with: {', '.join(PROVIDERS)}.")
     settings = _given(temperature=spec.temperature, max_tokens=spec.max_tokens, base_url=access.url, api_key=access.key)
-    return Connection(init_chat_model(spec.name, max_retries=0, **settings), spec.max_tokens)
+    return Connection(Clients(Client(init_chat_model(spec.name, max_retries=0, **settings))), spec.max_tokens)
 
 
 @dataclass(frozen=True)

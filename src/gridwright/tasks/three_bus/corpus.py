@@ -42,7 +42,7 @@ class Corpus(Settings):
 
 def find_corpus_file(name_or_folder: str) -> Path | None:
     path = _shipped().get(name_or_folder, Path(name_or_folder).expanduser()) / FILE_NAME
-    return path if path.is_file() else None
+    return path.absolute() if path.is_file() else None  # a warm worker may have another working folder
 
 
 def corpus_file(name_or_folder: str) -> Path:
