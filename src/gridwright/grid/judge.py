@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 from gridwright.grid.flow import MAX_ITERATIONS, TOLERANCES_MVA, Flow
@@ -40,12 +42,23 @@ def converges(net: Any, **options: Any) -> bool:
     """Runs `runpp` with exactly these options. The results are left in `net`."""
     import pandapower
 
+    _keep_compiled_code()
     with restored_tables(net), warnings.catch_warnings(action="ignore"):  # diverging iterates overflow
         try:
             pandapower.runpp(net, **options)
         except (pandapower.LoadflowNotConverged, FloatingPointError):
             return False
     return True
+
+
+@cache
+def _keep_compiled_code() -> None:
+    """pandapower leaves numba's disk cache off, so every process would compile its power flow again, for seconds."""
+    for module in ("create_jacobian_numba", "dSbus_dV_numba", "makeYbus_numba", "pfsoln_numba"):
+        for function in vars(import_module(f"pandapower.pf.{module}")).values():
+            if hasattr(function, "enable_caching"):
+                with suppress(RuntimeError):  # no folder can be written
+                    function.enable_caching()
 
 
 def last_flow(net: Any) -> Flow:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager, suppress
+from multiprocessing.util import Finalize
 from typing import Any, TypeVar
 
 import loky
@@ -67,6 +68,8 @@ def _new_pool(size: int) -> Executor:
     pool: Executor = loky.ProcessPoolExecutor(
         size, timeout=_IDLE_EXIT_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ENVIRONMENT
     )
+    # Inside a multiprocessing child, exit would otherwise wait for the idle workers to time out.
+    Finalize(None, pool.shutdown, exitpriority=20)
     return pool
 
 
