@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections import Counter
+from contextlib import ExitStack
 from email.utils import formatdate
 
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 import gridwright
 from gridwright.episode import journal
+from gridwright.episode.clients import Client, Clients
 from gridwright.episode.gate import Gate
 from gridwright.episode.provider_errors import classify
 from gridwright.sweep.queue import enqueue
@@ -225,3 +228,21 @@ def test_a_schema_that_a_provider_would_refuse_is_found_before_any_call(workspac
     workspace("tools/mine.py", source.replace("[work]", f"[{signature.partition('(')[0]}]"))
     with pytest.raises(gridwright.InputError, match=message):
         toy.sweep(model, chat_models={model: Scripted(replies=[])}, tools=["mine"])
+
+
+def test_calls_spread_over_as_few_clients_as_they_need_and_all_are_closed():
+    closed = []
+
+    def client():
+        made = Client(chat=None)
+        made.close = lambda: asyncio.sleep(0, closed.append(made))
+        return made
+
+    clients = Clients(client(), client)
+    with ExitStack() as calls:
+        lent = Counter(calls.enter_context(clients.lend()) for _ in range(40))
+    assert list(lent.values()) == [16, 16, 8]
+    with clients.lend() as alone:
+        assert alone is clients.first
+    asyncio.run(clients.aclose())
+    assert closed == list(lent)

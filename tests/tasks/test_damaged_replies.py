@@ -22,7 +22,7 @@ REPLIES = {
     ("opf", "matpower"): f"```matlab\n{CODE}```",
 }
 PIECES = [
-    *"[]{}()\"',:;\n\\%$|-−.j0\x00",
+    *"[]{}()\"',:;\n\\%$|-\u2212.j0\x00",
     "```",
     "null",
     "true",

@@ -1,16 +1,22 @@
 """Lets plain functions run the engine, even where an event loop is already running, as in a notebook."""
 
 import asyncio
+import sys
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 T = TypeVar("T")
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
     """Runs the work on a loop and a thread of its own. Ctrl-C cancels it, lets it clean up, and is raised."""
-    loop = asyncio.new_event_loop()
+    loop = new_event_loop()
     task = loop.create_task(work)
 
     def drive() -> T:

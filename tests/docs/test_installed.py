@@ -1,0 +1,85 @@
+"""The built wheel, in a clean environment and an empty folder."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from support.manual import follow
+from support.needs import ROOT, program
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+OURS = "PYTHONPATH", "VIRTUAL_ENV", "LOKY_MAX_CPU_COUNT"
+CLEAN = {name: value for name, value in os.environ.items() if name not in OURS}
+
+
+def call(*command, cwd=None):
+    finished = subprocess.run([*map(str, command)], cwd=cwd, env=CLEAN, capture_output=True, text=True)
+    assert finished.returncode == 0, f"{command}: {finished.stderr}"
+    return finished.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    # By way of the source archive, so that a file missing from either is noticed.
+    call(program("uv"), "build", "--out-dir", folder := tmp_path_factory.mktemp("dist"), cwd=ROOT)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def programs(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    call("uv", "venv", "--python", sys.executable, folder)
+    # From the checkout, where uv finds the tested versions.
+    call("uv", "pip", "install", "--no-compile-bytecode", "--python", folder, wheel, cwd=ROOT)
+    return folder / "bin"
+
+
+@pytest.fixture
+def gridwright(programs, workspace):
+    return lambda *arguments: call(programs / "gridwright", *arguments)
+
+
+def test_the_wheel_has_one_import_name_and_no_results(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {name.split("/")[0] for name in names if ".dist-info/" not in name} == {"gridwright"}
+    assert "gridwright/py.typed" in names
+    assert [name for name in names if "runs/results" in name or "__pycache__" in name] == []
+
+
+def test_quickstart_report_and_view(gridwright, programs, tmp_path):
+    assert "greedy (no LLM)" in gridwright("run", "quickstart", "--limit", "1")
+    gridwright("report", "quickstart")
+    assert "Why episodes failed" in (tmp_path / "runs/results/quickstart/report.html").read_text(encoding="utf-8")
+    with subprocess.Popen([programs / "gridwright", "view", "quickstart"], env=CLEAN, stdout=subprocess.PIPE) as viewer:
+        try:
+            url, get = viewer.stdout.readline().decode().strip(), build_opener(ProxyHandler({})).open
+            assert b"analyst_executor" in get(url).read()
+            assert b"Plotly" in get(url + "static/viewer.js").read()
+        finally:
+            viewer.terminate()
+
+
+def test_restore(gridwright, programs):
+    damage = "n = pn.case14(); n.load[['p_mw', 'q_mvar']] *= 1.9; pp.to_json(n, 'grid.json')"
+    pandapower = "import pandapower as pp, pandapower.networks as pn; "
+    call(programs / "python", "-c", pandapower + damage)
+    found = json.loads(gridwright("restore", "grid.json", "--out", "fixed.json", "--json"))
+    assert found["restored"] and found["plan"]
+    call(programs / "python", "-c", pandapower + "pp.runpp(pp.from_json('fixed.json'), enforce_q_lims=True)")
+
+
+def test_opf(gridwright, workspace):
+    workspace("spec.yaml", "base_system: case9")
+    assert json.loads(gridwright("opf", "spec.yaml", "--json"))["objective"] == pytest.approx(5296.69, abs=0.01)
+
+
+def test_the_walk_through(gridwright, programs, monkeypatch):
+    printed = follow(
+        ROOT / "docs/extending.md", monkeypatch, gridwright, lambda code: call(programs / "python", "-c", code)
+    )
+    assert "adjusted p" in printed

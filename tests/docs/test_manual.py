@@ -1,0 +1,71 @@
+import ast
+import re
+from itertools import takewhile
+
+import pytest
+from typer.main import get_command
+
+from gridwright.cli.app import app
+from support.manual import PAGES, blocks, follow
+from support.needs import ROOT, program
+
+# The README's and the contributing page's commands are CI's own, and test_installed.py follows extending.md.
+FOLLOWED = [page for page in PAGES if page.parent != ROOT and page.name != "extending.md"]
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.mark.slow
+@each([page for page in FOLLOWED if any(block.language in ("sh", "python") for block in blocks(page))])
+def test_the_examples_run(page, cli, workspace, monkeypatch):
+    def gridwright(*arguments):
+        finished = cli(*arguments)
+        assert finished.code == 0, f"{arguments}: {finished.err}"
+        return finished.out
+
+    if page.name in ("isolation.md", "opf-task.md"):
+        program("bwrap"), program("octave")
+    names = {"__name__": "example"}
+    follow(page, monkeypatch, gridwright, lambda code: exec(code, names))
+
+
+@each(PAGES)
+def test_each_command_takes_its_options(page):
+    for block in blocks(page):
+        if block.language in ("python", "py"):
+            ast.parse(block.text)
+        for words in block.commands if block.language in ("sh", "console") else ():
+            if "gridwright" in words and words[words.index("gridwright") - 1] not in ("cd", "install"):
+                parse(
+                    list(takewhile(lambda word: word not in ("|", ">", "&&"), words[words.index("gridwright") + 1 :]))
+                )
+
+
+def parse(arguments):
+    command = get_command(app)
+    while hasattr(command, "commands") and arguments[0] != "--help":
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    if "--help" not in arguments:
+        command.make_context("gridwright", arguments)
+
+
+def test_a_wrong_option_is_noticed():
+    with pytest.raises(Exception, match="--repeat-count"):
+        parse(["run", "quickstart", "--repeat-count", "3"])
+
+
+@each(PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
