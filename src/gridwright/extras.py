@@ -7,4 +7,4 @@ from gridwright.errors import InputError
 
 def require_extra(extra: str, module: str) -> None:
     if find_spec(module) is None:
-        raise InputError(f"this needs the {extra} extra. In the Gridwright folder, run: pip install '.[{extra}]'")
+        raise InputError(f"this needs the {extra} extra. In Gridwright's folder, run: uv pip install '.[{extra}]'")

@@ -77,10 +77,17 @@ def test_a_stranger_failure_is_the_tools_too(workspace, body, told):
     assert told in episode["ending"]
 
 
-def test_a_call_that_blocks_its_loop_fails_no_other_episode(workspace):
-    workspace("tools/mine.py", TOOL_FILE.format(kind="async def", body="time.sleep(1000 * n)", timeout_s=0.5))
+def test_a_call_that_blocks_its_loop_fails_none_that_comes_after_it(workspace, monkeypatch):
+    body = "sys.modules['blocked'].set(); time.sleep(1000 * n)"
+    workspace("tools/mine.py", TOOL_FILE.format(kind="async def", body=body, timeout_s=1))
+    monkeypatch.setitem(sys.modules, "blocked", blocked := threading.Event())
     numbers = iter([1, 0, 0, 0])
-    episodes, _ = run_with(lambda _: calls(("mine", {"n": next(numbers)})), repeats=4, concurrency=2)
+
+    def reply(_):
+        assert (n := next(numbers)) or blocked.wait(60)
+        return calls(("mine", {"n": n}))
+
+    episodes, _ = run_with(reply, repeats=4, concurrency=2)
     assert sorted(each["status"] for each in episodes) == ["BUDGET_EXHAUSTED"] * 3 + ["TOOL_FAILURE"]
 
 
