@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -55,3 +56,9 @@ def test_reading_a_run_imports_no_solver_or_provider(tmp_path):
         imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
         assert "typer" in imported
         assert not imported & {"pandapower", "langchain_core", "openai", "anthropic"}
+
+
+def test_text_that_the_terminal_cannot_encode_is_spelt_out(tmp_path):
+    command = [sys.executable, "-m", "gridwright", "init", tmp_path / "réseau"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True)
+    assert rb"r\xe9seau" in done.stdout

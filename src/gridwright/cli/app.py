@@ -1,5 +1,6 @@
 """The `gridwright` command: its subcommands, and how errors become exit codes."""
 
+import io
 import sys
 
 import typer
@@ -54,6 +55,8 @@ app.command("list")(workspace.list_names)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model may write what the terminal cannot encode
     try:
         app()
     except (InputError, StoppedEarlyError) as error:
