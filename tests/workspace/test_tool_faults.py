@@ -84,7 +84,8 @@ def test_a_call_that_blocks_its_loop_fails_none_that_comes_after_it(workspace, m
     numbers = iter([1, 0, 0, 0])
 
     def reply(_):
-        assert (n := next(numbers)) or blocked.wait(60)
+        n = next(numbers)
+        assert n or blocked.wait(60)
         return calls(("mine", {"n": n}))
 
     episodes, _ = run_with(reply, repeats=4, concurrency=2)
