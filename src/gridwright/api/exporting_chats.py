@@ -8,9 +8,9 @@ from gridwright.sweep.workers import Workers
 from gridwright.tasks.opf.corpus import DEFAULT_CORPUS, open_corpus, write_corpus
 from gridwright.tasks.opf.finetuning.chats import Chat, Message, write_chats
 from gridwright.tasks.opf.finetuning.split import identity, split
-from gridwright.tasks.opf.generation.out_folder import make_usable
 from gridwright.tasks.opf.samples import Sample
 from gridwright.tasks.opf.tracks import MatpowerTrack, SpecificationTrack, Track
+from gridwright.tasks.out_folder import make_usable
 from gridwright.workspace.finder import BUILT_IN
 from gridwright.workspace.prompts import Templates
 

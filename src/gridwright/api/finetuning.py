@@ -9,7 +9,7 @@ from gridwright.extras import require_extra
 from gridwright.files import digest, to_json, validated, write_whole
 from gridwright.tasks.opf.finetuning.chats import read_chats
 from gridwright.tasks.opf.finetuning.plan import Plan
-from gridwright.tasks.opf.generation.out_folder import checkpoints_in, require_usable
+from gridwright.tasks.out_folder import checkpoints_in, require_usable
 
 _REPORT_FILE, _REPORT_VERSION = "finetune.json", 1
 

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from gridwright.files import read_json, read_text, write_whole
 from gridwright.tasks.opf.corpus import HEADER_FILE, SAMPLES_FILE, Corpus, Header, open_corpus, write_corpus
 from gridwright.tasks.opf.generation.drafting import Draft, Place, make_drafts
-from gridwright.tasks.opf.generation.out_folder import checkpoints_in
 from gridwright.tasks.opf.generation.recipe import Recipe
 from gridwright.tasks.opf.generation.rewriting import Writer, rewrite
 from gridwright.tasks.opf.generation.systems import pool
 from gridwright.tasks.opf.generation.wording import Phrasebook, Wording, word
 from gridwright.tasks.opf.samples import Sample
+from gridwright.tasks.out_folder import checkpoints_in
 from gridwright.tasks.protocol import Compute
 
 T = TypeVar("T")

@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 
 from gridwright.errors import InputError
 from gridwright.files import Settings, digest, read_bytes, read_text, write_whole
+from gridwright.tasks.out_folder import require_usable
 from gridwright.tasks.protocol import Compute
 from gridwright.tasks.restore.assessment import solver_stamp
 from gridwright.tasks.restore.corpus import Corpus, Scenario
@@ -76,8 +77,8 @@ async def generate_corpus(
         if json.loads(read_text(folder / "corpus.json")).get("generated") == provenance:
             return finished
     checkpoints = folder / _CHECKPOINTS
-    if folder.exists() and not checkpoints.is_dir() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder}: is in use, and nothing there is overwritten. Choose another --out.")
+    if not checkpoints.is_dir():
+        require_usable(folder)
 
     ingredients = await compute(gather, str(path.resolve()) if is_file else case, kind.goal, cache=False)
     if count > len(ingredients.pockets):
