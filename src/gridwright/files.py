@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from io import StringIO
 from pathlib import Path
@@ -123,11 +123,29 @@ def describe(error: ValidationError) -> str:
     return "; ".join(faults)
 
 
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Gives a draft to write, which then replaces `path` at once. After an error or a kill, `path` is as it was."""
+    draft = path.with_name(f".{path.name}.gridwright-part")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
 def write_whole(path: Path, text: str) -> None:
-    """Writes atomically: if the process is killed, the file is either the old one or the new one."""
-    draft = path.with_name(path.name + ".part")
-    draft.write_text(text, encoding="utf-8", newline="\n")
-    draft.replace(path)
+    with drafted(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def dotted(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings as one flat table, with names such as `limits.tokens`."""
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        flat |= dotted(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
+    return flat
 
 
 def digest(value: object) -> str:

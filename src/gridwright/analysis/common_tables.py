@@ -7,10 +7,11 @@ from dataclasses import replace
 from statistics import fmean
 
 from gridwright.analysis.comparison import Comparison
+from gridwright.analysis.labels import NO_LLM
 from gridwright.analysis.statistics import Interval, pass_at_k, pass_hat_k
-from gridwright.analysis.success import MEASURES, ArmSummary, Counted, Results, summary_of
+from gridwright.analysis.success import MEASURES, ArmSummary, EpisodeFigures, Results, summary_of
 from gridwright.analysis.text import BOUNDS
-from gridwright.analysis.trace import turn_numbers, winning_plan
+from gridwright.analysis.trace import described, turn_numbers
 from gridwright.store.records import Arm
 from gridwright.store.store import StoredEpisode
 from gridwright.tasks.common_rules import NO_PLAN_FOUND
@@ -74,7 +75,7 @@ def cost(summaries: Sequence[ArmSummary], results: Results) -> Table:
     return Table("cost", "Cost against success", rows, chart, note, "no scored episode has a known cost")
 
 
-def breakdowns(summaries: Sequence[ArmSummary], arms: Mapping[str, Sequence[Counted]]) -> Iterator[Table]:
+def breakdowns(summaries: Sequence[ArmSummary], arms: Mapping[str, Sequence[EpisodeFigures]]) -> Iterator[Table]:
     tags = dict.fromkeys(tag for its in arms.values() for episode in its for tag in episode.tags)
     for tag in (tag for tag in tags if tag not in (FLAGGED, CLUSTER)):
         column = f"{tag} (tag)" if tag == "arm" or tag in _rates(summaries[0], summaries) else tag
@@ -182,15 +183,19 @@ def failed_episodes(episodes: Sequence[StoredEpisode], labels: Mapping[str, str]
                 | {"flagged": each.tags.get(FLAGGED), "primary cause": each.outcome.primary_cause}
                 | {name: getattr(cause, name, None) for name in ("slot", "role")}
                 | {"turns": cause and turn_numbers(cause), "evidence": cause and cause.evidence}
-                | {"winning plan": cause and "; ".join(winning_plan(cause, each.arm.task))}
+                | {"winning plan": cause and _winning_plan(cause, each.arm.task)}
             )
     note = "A winning plan succeeds when it is played in place of the episode's own moves, from the slot named."
     return Table("failed_episodes", "Each failure and its cause", rows, note=note, why_empty="no episode failed")
 
 
+def _winning_plan(cause: Finding, task: str) -> str:
+    return "; ".join(f"slot {slot}: {described(move, task)}" for slot, move in enumerate(cause.plan, cause.slot))
+
+
 def blamed(mode: str, role: str | None, arm: Arm | Scored) -> str:
     """Who a finding is put down to: its role, or else the whole graph."""
-    return "nobody" if mode == NO_PLAN_FOUND else f"{role or arm.graph}{' (no LLM)' * arm.no_llm}"
+    return "nobody" if mode == NO_PLAN_FOUND else f"{role or arm.graph}{f' {NO_LLM}' * arm.no_llm}"
 
 
 def modes_by_role(episodes: Sequence[Scored], modes: Mapping[str, Mode]) -> Table:
@@ -271,7 +276,7 @@ def _mean_gains(steps: Sequence[tuple[str, Regret]]) -> list[float]:
     return [fmean(values, weights) for values in figures]
 
 
-def _by_tag(episodes: Sequence[Counted], tag: str) -> list[tuple[str, list[Counted]]]:
+def _by_tag(episodes: Sequence[EpisodeFigures], tag: str) -> list[tuple[str, list[EpisodeFigures]]]:
     groups = grouped((each for each in episodes if tag in each.tags), lambda episode: episode.tags[tag])
     return sorted(groups.items(), key=lambda group: _in_order(group[0]))
 

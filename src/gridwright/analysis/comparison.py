@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from gridwright.analysis.text import cell_text, counted
 from gridwright.errors import InputError
 from gridwright.files import digest
 from gridwright.store.records import Arm
+from gridwright.store.store import Store
 
 ALPHA = 0.05
 _ARM_STAMPS = ("graph", "tools", "prompts", "files")  # these make another arm; the others make another experiment
@@ -47,33 +48,30 @@ class Comparison:
     per_success: dict[str, SpendingGap]  # by measure, for those that both arms have
 
 
-def refuse_mixed_stamps(runs: Mapping[str, Sequence[Arm]]) -> None:
-    """Raises InputError if two runs, by name, were measured in different ways. Different corpora stay apart anyway."""
-    for (first, its_arms), (second, other_arms) in combinations(runs.items(), 2):
-        pairs = [
-            (_conditions(one), _conditions(other), one.data == other.data) for one in its_arms for other in other_arms
-        ]
-        clashes = [
-            [name for name in one | other if one.get(name) != other.get(name) and (same_data or name != "data")]
-            for one, other, same_data in pairs
-        ]
-        if clashes and all(clashes):
-            name, (one, other, _) = clashes[0][0], pairs[0]
-            raise InputError(
-                f"{first} and {second} cannot be pooled: their {name} stamps differ "
-                f"({one.get(name)!r} and {other.get(name)!r}). Report each run on its own."
-            )
+def check_poolable(first: Store, second: Store) -> None:
+    """Raises InputError if two runs were measured in different ways. Different corpora stay apart anyway."""
+
+    def refusal(reason: str) -> InputError:
+        return InputError(f"{first.folder} and {second.folder} cannot be pooled: {reason}. Report each run on its own.")
+
+    mine, theirs = first.arms(replaced=False), second.arms(replaced=False)
+    clashes = [_clash(one, other) for one, other in product(mine.values(), theirs.values())]
+    if clashes and all(clashes):
+        raise refusal(clashes[0])
+    my_files, their_files = first.files_read(), second.files_read()
+    for key in sorted(mine.keys() & theirs.keys()):
+        for path, version in my_files[key].items():
+            if their_files[key].get(path, version) != version:
+                raise refusal(f"{path} was edited between them")
 
 
-def refuse_mixed_files(runs: Mapping[str, Mapping[str, Mapping[str, str]]]) -> None:
-    """Raises InputError if an arm read different versions of a file in two runs. Hashes are by run, arm and path."""
-    for (first, mine), (second, theirs) in combinations(runs.items(), 2):
-        for key, files in mine.items():
-            if changed := [path for path, its in files.items() if theirs.get(key, {}).get(path, its) != its]:
-                raise InputError(
-                    f"{first} and {second} cannot be pooled: {changed[0]} was edited between them. "
-                    "Report each run on its own."
-                )
+def _clash(one: Arm, other: Arm) -> str:
+    """How two arms were measured differently, or nothing if they were measured alike."""
+    mine, theirs = _conditions(one), _conditions(other)
+    for name in mine | theirs:
+        if mine.get(name) != theirs.get(name) and (name != "data" or one.data == other.data):
+            return f"their {name} stamps differ ({mine.get(name)!r} and {theirs.get(name)!r})"
+    return ""
 
 
 def compare(summaries: Sequence[ArmSummary], results: Results) -> list[Comparison]:

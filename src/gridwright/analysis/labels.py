@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from gridwright.files import dotted
 from gridwright.store.records import Arm
 from gridwright.store.store import EpisodeSummary, Store, StoredEpisode
 from gridwright.tasks.protocol import FLAGGED
@@ -59,11 +60,6 @@ def _name(arm: Arm, corpora: Mapping[str, str]) -> str:
 
 
 def _inputs(arm: Arm) -> dict[str, Any]:
-    return {"task": arm.task} | _leaves(arm.options) | _leaves(arm.settings) | arm.stamps
-
-
-def _leaves(tree: Mapping[str, Any]) -> dict[str, Any]:
-    leaves: dict[str, Any] = {}
-    for name, value in tree.items():
-        leaves |= _leaves(value) if isinstance(value, dict) else {name: value}
-    return leaves
+    """All that can tell two arms apart. A setting goes by the last part of its dotted name."""
+    settings = {name.rpartition(".")[2]: value for name, value in dotted(arm.options | arm.settings).items()}
+    return {"task": arm.task} | settings | arm.stamps

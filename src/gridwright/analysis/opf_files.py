@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from gridwright.analysis.spreadsheets import write_csv
 from gridwright.errors import InputError
+from gridwright.files import drafted, file_errors
 from gridwright.opf.results import OpfResult
 
 _EXCEL_ROWS = 1_048_575
@@ -25,10 +27,8 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
 
 def write_result(path: Path, result: OpfResult) -> None:
     """A workbook has a sheet for each table. A CSV file has them one below the other, told apart by `sheet`."""
-    from gridwright.analysis.spreadsheets import write_csv
-
-    sheets, draft = _sheets(result), path.with_name(path.name + ".part")
-    try:
+    sheets = _sheets(result)
+    with file_errors(path, cure="If it is open, close it."), drafted(path) as draft:
         if path.suffix.lower() == ".csv":
             first = dict.fromkeys(("sheet", "period", "time", "table", "index", "name"))
             write_csv(draft, [first | {"sheet": name} | row for name, rows in sheets.items() for row in rows])
@@ -36,10 +36,6 @@ def write_result(path: Path, result: OpfResult) -> None:
                 draft.write_bytes(codecs.BOM_UTF8 + content)
         else:
             _write_workbook(draft, sheets)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise InputError(f"{path}: cannot be written ({error.strerror}). If it is open, close it.") from error
 
 
 def _sheets(result: OpfResult) -> dict[str, Rows]:

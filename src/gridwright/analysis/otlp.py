@@ -1,8 +1,7 @@
 """Stored traces in OpenTelemetry's protocol: sent to a collector, or as lines of OTLP JSON."""
 
 import base64
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
@@ -18,16 +17,22 @@ from gridwright.errors import StoppedEarlyError
 from gridwright.files import to_json
 from gridwright.store.conventions import ERROR_TYPE
 from gridwright.store.records import Span
-from gridwright.store.store import StoredEpisode
+from gridwright.store.store import Store, StoredEpisode
 from gridwright.tasks.protocol import FLAGGED
+from gridwright.tasks.records import Outcome
 
 _RESOURCE, _SCOPE = Resource({"service.name": "gridwright"}), InstrumentationScope("gridwright")
 _ID_FIELDS = ("traceId", "spanId", "parentSpanId")
 
 
-def readable_spans(episode: StoredEpisode, spans: Sequence[Span]) -> list[ReadableSpan]:
+def traces_in(store: Store, replaced: bool) -> Iterator[list[ReadableSpan]]:
+    for episode in store.episodes(turns=False, replaced=replaced):
+        if episode.outcome and (spans := store.spans(episode.id)):
+            yield _trace(episode, episode.outcome, spans)
+
+
+def _trace(episode: StoredEpisode, outcome: Outcome, spans: Sequence[Span]) -> list[ReadableSpan]:
     """An episode's spans for export. The root names the episode, and has an event for each finding."""
-    assert episode.outcome is not None
     about = {
         "episode": episode.id,
         "repeat": episode.repeat,
@@ -36,7 +41,7 @@ def readable_spans(episode: StoredEpisode, spans: Sequence[Span]) -> list[Readab
         "no_llm": episode.arm.no_llm,
         "flagged": episode.tags.get(FLAGGED),
         "replaced": episode.replaced,
-        "primary_cause": episode.outcome.primary_cause,
+        "primary_cause": outcome.primary_cause,
         **{name: to_json(it) if isinstance(it, dict | list) else it for name, it in episode.arm.axes.items()},
     }
     readable = []
@@ -47,7 +52,7 @@ def readable_spans(episode: StoredEpisode, spans: Sequence[Span]) -> list[Readab
             attributes = attributes | {f"gridwright.{name}": value for name, value in about.items()}
             events += [
                 Event("gridwright.finding", _encodable(dict(finding) | {"plan": to_json(finding.plan)}), span.end_ns)
-                for finding in episode.outcome.failure_modes
+                for finding in outcome.failure_modes
             ]
         failed = span.error or ERROR_TYPE in attributes
         readable.append(
@@ -68,12 +73,12 @@ def readable_spans(episode: StoredEpisode, spans: Sequence[Span]) -> list[Readab
     return readable
 
 
-def json_line(trace: Sequence[ReadableSpan]) -> str:
-    request = MessageToDict(encode_spans(trace), use_integers_for_enums=True)
+def as_json(trace: Sequence[ReadableSpan]) -> dict[str, Any]:
+    request: dict[str, Any] = MessageToDict(encode_spans(trace), use_integers_for_enums=True)
     for span in request["resourceSpans"][0]["scopeSpans"][0]["spans"]:
         # OTLP departs from protobuf's JSON mapping here: ids are hexadecimal, not base64.
         span |= {name: base64.b64decode(span[name]).hex() for name in _ID_FIELDS if name in span}
-    return json.dumps(request) + "\n"
+    return request
 
 
 def send(traces: Iterable[Sequence[ReadableSpan]], endpoint: str | None) -> int:

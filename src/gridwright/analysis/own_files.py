@@ -4,12 +4,13 @@ import errno
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
 from gridwright.errors import InputError
-from gridwright.files import read_json, write_whole
+from gridwright.files import drafted, read_json, write_whole
 
 T = TypeVar("T")
 
@@ -47,18 +48,12 @@ class OwnFiles:
 
     def write(self, contents: Mapping[Path, Callable[[Path], object]]) -> None:
         """Each function writes one file, to the path that it is given. The keys must come from `place_for`."""
-        drafts = {path: path.with_name(f".{path.name}.gridwright-part") for path in contents}
-        try:
+        with ExitStack() as drafts:
             for path, write in contents.items():
-                write(drafts[path])
+                write(draft := drafts.enter_context(drafted(path)))
                 # The old hash stays on record with the new, in case we are killed before the file is replaced.
-                self._hashes[self._name(path)] = [*([_hash(path)] if self._owns(path) else []), _hash(drafts[path])]
+                self._hashes[self._name(path)] = [*([_hash(path)] if self._owns(path) else []), _hash(draft)]
             self._save()
-            for path, draft in drafts.items():
-                draft.replace(path)
-        finally:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
 
     def remove(self, paths: Iterable[Path]) -> None:
         """Deletes those of these files that Gridwright wrote and nobody has edited."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from math import fsum
 from pathlib import Path
 from typing import Any
 
 from gridwright.analysis import common_tables
-from gridwright.analysis.comparison import Comparison, SpendingGap, compare, refuse_mixed_files, refuse_mixed_stamps
+from gridwright.analysis.comparison import Comparison, SpendingGap, check_poolable, compare
 from gridwright.analysis.labels import label_arms, labels_in
-from gridwright.analysis.success import ArmSummary, Counted, case_results, count_replaced, summary_of
+from gridwright.analysis.success import ArmSummary, EpisodeFigures, case_results, count_replaced, summary_of
 from gridwright.analysis.text import counted, left_out
 from gridwright.store.store import EpisodeSummary, Store, StoredEpisode
 from gridwright.tasks.blame import modes_of
@@ -58,17 +59,11 @@ class Report:
 
 def gather(stores: Sequence[Store], *, replaced: bool = False) -> Report:
     """Episodes of one arm in several runs count as further repeats. `replaced` adds those that an edit replaced."""
-    current = {str(store.folder): store.arms(replaced=False) for store in stores}
-    refuse_mixed_stamps({run: list(its.values()) for run, its in current.items()})
-    refuse_mixed_files(
-        {
-            run: {key: store.files_read()[key] for key in current[run]}
-            for run, store in zip(current, stores, strict=True)
-        }
-    )
+    for pair in combinations(stores, 2):
+        check_poolable(*pair)
     arms = grouped((each for store in stores for each in _episodes(store, replaced)), lambda each: each.arm_key)
     labels = label_arms({key: its[0].arm for key, its in arms.items()}, [key for key in arms if arms[key][0].replaced])
-    counts = {key: [Counted.of(each) for each in its] for key, its in arms.items()}
+    counts = {key: [EpisodeFigures.of(each) for each in its] for key, its in arms.items()}
     summaries = [summary_of(its, labels[key]) for key, its in counts.items()]
     cases = {key: case_results(its) for key, its in counts.items()}
     comparisons = compare(summaries, cases)
@@ -110,7 +105,7 @@ def gather(stores: Sequence[Store], *, replaced: bool = False) -> Report:
             f"No figure is final, with {counted(unscored, 'started episode')} not yet scored. "
             "The tables of success give the range that each rate could take."
         )
-    if not replaced and (hidden := sum(count_replaced(store) for store in stores)):
+    if not replaced and (hidden := sum(count_replaced(store.listing()) for store in stores)):
         notices.append(left_out(hidden))
     for store in stores if replaced else ():
         names = labels_in(store)

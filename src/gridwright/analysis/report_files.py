@@ -13,7 +13,7 @@ from gridwright.analysis.charts import render
 from gridwright.analysis.own_files import OwnFiles
 from gridwright.analysis.pages import render_page
 from gridwright.analysis.report import Report
-from gridwright.analysis.selection import Behind, arm_filters, select
+from gridwright.analysis.selection import FigureFilters, arm_filters, select
 from gridwright.analysis.spreadsheets import write_csv
 from gridwright.files import digest
 from gridwright.tasks.tables import Row, Table
@@ -54,7 +54,7 @@ class _EpisodeLists:
 
     def __init__(self, report: Report) -> None:
         self.by_anchor: dict[str, dict[str, Any]] = {}
-        self._behind = Behind(report.arms)
+        self._behind = FigureFilters(report.arms)
         self._arms = {arm_filters(each)["arm"]: each.arm for each in report.arms}
         self._labels = {arm_filters(each)["arm"]: each.label for each in reversed(report.arms)}
         self._listings = {  # a small share of a run, as a rule

@@ -107,7 +107,7 @@ def row_title(table: Table, row: RowOf, column: str | None) -> str:
     return " · ".join([table.title, *words, *[str(column)] * (column in row.columns)])
 
 
-class Behind:
+class FigureFilters:
     """Gives the filters that select the episodes behind a figure of a table, or None if it rests on none."""
 
     def __init__(self, summaries: Sequence[ArmSummary]) -> None:

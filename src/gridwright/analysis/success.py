@@ -4,7 +4,7 @@ Each case weighs the same, however often it was run. Flagged cases are counted, 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from gridwright.analysis.labels import label_arms
 from gridwright.analysis.statistics import Estimate, Interval, Tally, clustered_interval, mean_rate, per_success
 from gridwright.store.records import Arm
-from gridwright.store.store import PENDING, Store, StoredEpisode
+from gridwright.store.store import PENDING, EpisodeSummary, StoredEpisode
 from gridwright.tasks.protocol import FLAGGED
 from gridwright.tasks.records import Outcome
 from gridwright.tasks.tables import CLUSTER, grouped
@@ -61,7 +61,7 @@ class ArmSummary:
         return ", ".join([f"{self.arm.task} on {self.arm.data}", *options])
 
 
-class Counted(NamedTuple):
+class EpisodeFigures(NamedTuple):
     """What the statistics need of a planned episode. It stays small however long the episode was."""
 
     arm_key: str
@@ -100,12 +100,12 @@ Results = Mapping[str, Mapping[CaseKey, CaseResult]]  # by arm key
 
 
 def summarise(episodes: Iterable[StoredEpisode]) -> list[ArmSummary]:
-    arms = grouped(map(Counted.of, episodes), lambda episode: episode.arm_key)
+    arms = grouped(map(EpisodeFigures.of, episodes), lambda episode: episode.arm_key)
     labels = label_arms({key: its[0].arm for key, its in arms.items()})
     return [summary_of(its, labels[key]) for key, its in arms.items()]
 
 
-def summary_of(episodes: Sequence[Counted], label: str) -> ArmSummary:
+def summary_of(episodes: Sequence[EpisodeFigures], label: str) -> ArmSummary:
     """Summarises some or all of one arm's episodes."""
     arm, run = episodes[0].arm, [each for each in episodes if each.status]
     sound = [each for each in episodes if FLAGGED not in each.tags]
@@ -117,7 +117,7 @@ def summary_of(episodes: Sequence[Counted], label: str) -> ArmSummary:
         if 0 < len(spent) == len(cases) and (estimate := per_success(spent, cases, clusters)):
             efficiency[name] = estimate
     others = {
-        rate.name: _other_rate(episodes if rate.counts_flagged else sound, rate.name)
+        rate.name: _rate_and_range(episodes if rate.counts_flagged else sound, rate.name)
         for rate in analysis_of(arm.task).rates
     }
     failures = [each for each in sound if each.scored and each.primary_cause]
@@ -137,7 +137,7 @@ def summary_of(episodes: Sequence[Counted], label: str) -> ArmSummary:
         successes=sum(case.hits for case in cases),
         success_rate=mean_rate(cases) if cases else None,
         interval=clustered_interval(cases, clusters) if cases else None,
-        success_range=_rate_and_range(sound, lambda episode: episode.success)[1],
+        success_range=_rate_and_range(sound)[1],
         other_rates={name: rate for name, (rate, _) in others.items() if rate is not None},
         other_ranges={name: possible for name, (_, possible) in others.items() if possible},
         per_success=efficiency,
@@ -148,7 +148,7 @@ def summary_of(episodes: Sequence[Counted], label: str) -> ArmSummary:
     )
 
 
-def case_results(episodes: Iterable[Counted]) -> dict[CaseKey, CaseResult]:
+def case_results(episodes: Iterable[EpisodeFigures]) -> dict[CaseKey, CaseResult]:
     """One arm's results by case, without the flagged cases."""
     cases = grouped((each for each in episodes if each.scored and FLAGGED not in each.tags), lambda each: each.case)
     return {
@@ -161,9 +161,9 @@ def case_results(episodes: Iterable[Counted]) -> dict[CaseKey, CaseResult]:
     }
 
 
-def count_replaced(store: Store) -> int:
+def count_replaced(episodes: Iterable[EpisodeSummary]) -> int:
     """How many episodes that were run have since been replaced by an edit."""
-    return sum(each.replaced and each.status != PENDING for each in store.listing())
+    return sum(each.replaced and each.status != PENDING for each in episodes)
 
 
 def _spent(outcome: Outcome, arm: Arm) -> dict[str, float]:
@@ -176,21 +176,15 @@ def _spent(outcome: Outcome, arm: Arm) -> dict[str, float]:
     return spent
 
 
-def _all_have(episodes: Iterable[Counted], measure: str) -> bool:
+def _all_have(episodes: Iterable[EpisodeFigures], measure: str) -> bool:
     return all(measure in each.spent for each in episodes)
 
 
-def _other_rate(episodes: Iterable[Counted], name: str) -> tuple[float | None, Interval | None]:
-    return _rate_and_range(episodes, lambda episode: name in episode.passes)
-
-
-def _rate_and_range(
-    episodes: Iterable[Counted], passes: Callable[[Counted], bool]
-) -> tuple[float | None, Interval | None]:
-    """The rate over scored episodes, and the range that it could take once every started episode is scored."""
+def _rate_and_range(episodes: Iterable[EpisodeFigures], name: str = "") -> tuple[float | None, Interval | None]:
+    """A task's rate, or else success, over scored episodes; and its range once every started episode is scored."""
     rates, lowest, highest = [], [], []
     for its in grouped((each for each in episodes if each.started), lambda episode: episode.case).values():
-        verdicts = [passes(each) for each in its if each.scored]
+        verdicts = [name in each.passes if name else each.success for each in its if each.scored]
         hits, unscored = sum(verdicts), len(its) - len(verdicts)
         rates += [hits / len(verdicts)] if verdicts else []
         lowest.append(hits / len(its))
@@ -198,7 +192,7 @@ def _rate_and_range(
     return fmean(rates) if rates else None, (fmean(lowest), fmean(highest)) if lowest else None
 
 
-def _cause_shares(failures: Iterable[Counted], results: Mapping[CaseKey, CaseResult]) -> dict[str, float]:
+def _cause_shares(failures: Iterable[EpisodeFigures], results: Mapping[CaseKey, CaseResult]) -> dict[str, float]:
     """Each cause's share of the failure rate, largest first."""
     weights: dict[str, float] = defaultdict(float)
     for each in failures:

@@ -56,11 +56,6 @@ def flagged_because(case: str, reason: str) -> str:
     return f"{case} is flagged, so it counts towards neither success nor the causes of failure: {reason}"
 
 
-def why_pending(started: bool, reason: str | None) -> str:
-    state = "was started, and is left pending" if started else "has not been run yet"
-    return f"This episode {state}{f': {reason}' if reason else '.'}"
-
-
 def cell_text(value: object) -> str:
     """Formats a table's value for display."""
     if isinstance(value, float):

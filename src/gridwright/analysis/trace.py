@@ -22,6 +22,8 @@ _SENT_KINDS = {"assistant": "history", "system": "system"}  # by a message's rol
 
 
 class Said(NamedTuple):
+    """One piece of a transcript."""
+
     # Sent: system, tools, prompt, told, history or result. Received: reasoning, assistant, refusal or calls.
     # Neither: proposal, outcome or error.
     kind: str
@@ -31,6 +33,8 @@ class Said(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
+    """A span, with its place in the trace and what was said in it."""
+
     span: Span
     slot: int
     said: list[Said]
@@ -86,14 +90,14 @@ class Node:
         return list(filter(None, remarks))
 
 
-class Weighed(NamedTuple):
-    who: str
+class ComparedMove(NamedTuple):
+    who: str  # all who put it forward, such as "executor, submitted"
     proposal: str
     move: Move
     submitted: bool
 
 
-class _Call(NamedTuple):
+class _Exchange(NamedTuple):
     node: Node
     system: str
     tools: str
@@ -128,7 +132,7 @@ class _Transcript:
     """Fills in what each node said, leaving out what an earlier one has said already."""
 
     def __init__(self) -> None:
-        self._calls: list[_Call] = []
+        self._calls: list[_Exchange] = []
         self._tool_nodes: list[Node] = []  # those whose result no request has held yet
 
     def add(self, node: Node) -> None:
@@ -150,7 +154,7 @@ class _Transcript:
             node.span.attributes.get(key, "[]")
             for key in (keys.SYSTEM_INSTRUCTIONS, keys.TOOL_DEFINITIONS, keys.INPUT_MESSAGES, keys.OUTPUT_MESSAGES)
         )
-        call = _Call(node, system, tools, json.loads(sent), json.loads(reply))
+        call = _Exchange(node, system, tools, json.loads(sent), json.loads(reply))
         before = self._continued_by(call)
         self._calls.append(call)
         if not before or before.system != system:
@@ -167,7 +171,7 @@ class _Transcript:
         for message in call.reply:
             yield from said_in("assistant", message["parts"] or [{"type": "text", "content": ""}])
 
-    def _continued_by(self, call: _Call) -> _Call | None:
+    def _continued_by(self, call: _Exchange) -> _Exchange | None:
         """The latest call whose conversation this one carries on. Rival turns may open alike, so its own is first."""
         for earlier in sorted(self._calls, key=lambda each: _in_one_turn(each.node, call.node))[::-1]:
             is_start = len(earlier.sent) < len(call.sent) and call.sent[: len(earlier.sent)] == earlier.sent
@@ -175,7 +179,7 @@ class _Transcript:
                 return earlier
         return None
 
-    def _results(self, message: Message, call: _Call) -> list[Said]:
+    def _results(self, message: Message, call: _Exchange) -> list[Said]:
         """A tool's result as it was sent. If the tool has a node, it goes there instead, over the text in its span."""
         response, *media = message["parts"]
         asked = (part for each in call.sent for part in each["parts"] if part["type"] == "tool_call")
@@ -194,7 +198,7 @@ def _in_one_turn(node: Node, other: Node) -> bool:
     return node.span.parent_id == other.span.parent_id
 
 
-def _echoes(call: _Call, earlier: _Call) -> bool:
+def _echoes(call: _Exchange, earlier: _Exchange) -> bool:
     """Whether the call sends the earlier one's reply back as it came."""
     following = call.sent[len(earlier.sent)]
     return following["role"] == "assistant" and [following["parts"]] == [each["parts"] for each in earlier.reply]
@@ -240,7 +244,7 @@ def gain_text(gain: float) -> str:
     return f"{gain:+.4f}" if not gain or abs(gain) >= 5e-5 else f"{gain:+.1e}"
 
 
-def weighed(regret: Regret, task: str) -> list[Weighed]:
+def weighed(regret: Regret, task: str) -> list[ComparedMove]:
     """The distinct moves of one step, side by side: each role's, a tool's, the one submitted and the best.
 
     Empty if the step's verdict already says it all: only success was measured, and there was no other move.
@@ -251,7 +255,7 @@ def weighed(regret: Regret, task: str) -> list[Weighed]:
     rows = []
     for alike in grouped(moves, lambda pair: repr(pair[1].proposal)).values():
         names, move = dict.fromkeys(who for who, _ in alike), alike[0][1]
-        rows.append(Weighed(", ".join(names), described(move.proposal, task), move, "submitted" in names))
+        rows.append(ComparedMove(", ".join(names), described(move.proposal, task), move, "submitted" in names))
     return [] if regret.measure == "success" and len(rows) == 1 else rows
 
 
@@ -263,11 +267,6 @@ def exhibits(outcome: Outcome, task: str) -> list[Exhibit]:
 
 def described(proposal: Mapping[str, Any] | None, task: str) -> str:
     return "no usable proposal" if proposal is None else analysis_of(task).describe(proposal)
-
-
-def winning_plan(finding: Finding, task: str) -> list[str]:
-    """Each move that would have won, with its slot."""
-    return [f"slot {slot}: {described(move, task)}" for slot, move in enumerate(finding.plan, finding.slot)]
 
 
 def turn_numbers(finding: Finding) -> str:

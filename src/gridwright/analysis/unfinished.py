@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gridwright.analysis.text import counted, why_pending
+from gridwright.analysis.text import counted
 from gridwright.analysis.trace import Node, Said, said_in, step_of
 from gridwright.store import conventions as keys
 from gridwright.store.records import Span
@@ -26,7 +26,9 @@ def unfinished(store: Store, episode: StoredEpisode, spans: Sequence[Span]) -> U
     if state.running and is_started and not (episode.pending_because or episode.removed):
         return Unfinished(True, f"This episode is running. {state.waiting or ''}".strip(), [])
     replies = [] if spans else [call.entry["reply"] for call in store.calls(episode.id) if "reply" in call.entry]
-    why = why_pending(is_started, None if episode.removed else episode.pending_because or state.stopped)
+    reason = None if episode.removed else episode.pending_because or state.stopped
+    why = "This episode was started, and is left pending" if is_started else "This episode has not been run yet"
+    why += f": {reason}" if reason else "."
     if episode.removed:
         why += " The latest plan no longer holds it, so it will not be run."
     if replies:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
@@ -12,12 +11,11 @@ from gridwright.analysis.own_files import OwnFiles, beside_run
 from gridwright.analysis.spreadsheets import write_csv, write_parquet
 from gridwright.api.show import export, open_run
 from gridwright.errors import InputError, suggest
-from gridwright.files import file_errors, to_json, user_path
+from gridwright.files import drafted, file_errors, to_json, user_path
 from gridwright.store.store import FILE_NAME, Store
 
 if TYPE_CHECKING:
     import pandas
-    from opentelemetry.sdk.trace import ReadableSpan
 
     from gridwright.api.run import RunResult
 
@@ -42,10 +40,12 @@ def export_file(
         if format in ("csv", "parquet"):
             (write_csv if format == "csv" else write_parquet)(path, [_as_row(record) for record in records])
             return
+        if format == "otlp":
+            from gridwright.analysis import otlp
+
+            records = map(otlp.as_json, otlp.traces_in(store, replaced))
         with path.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(
-                _otlp_lines(store, replaced) if format == "otlp" else (to_json(it) + "\n" for it in records)
-            )
+            file.writelines(to_json(record) + "\n" for record in records)
 
     def write_among(files: OwnFiles) -> Path:
         path = files.folder / _FILE_NAMES[format]
@@ -64,8 +64,9 @@ def export_file(
         path = user_path(out)
         if path.is_dir() or path.name.startswith(FILE_NAME):
             raise InputError(f"{path}: is a folder or a run's own file. Name a file to write.")
-        write(draft := path.with_name(path.name + ".part"))
-        return draft.replace(path)
+        with drafted(path) as draft:
+            write(draft)
+        return path
 
 
 def frame(run: "str | Path | RunResult", *, replaced: bool = False) -> "pandas.DataFrame":
@@ -102,7 +103,7 @@ def send_traces(run: str | Path, endpoint: str | None = None, *, replaced: bool 
         if urlsplit(endpoint).path in ("", "/"):
             endpoint = endpoint.rstrip("/") + "/v1/traces"
     with open_run(run) as store:
-        return otlp.send(_traces(store, replaced), endpoint)
+        return otlp.send(otlp.traces_in(store, replaced), endpoint)
 
 
 def collector_is_named() -> bool:
@@ -126,17 +127,3 @@ def _is_an_export(path: Path, store: Store) -> bool:
     if path.name == _FILE_NAMES["otlp"]:
         return start.startswith(b'{"resourceSpans"') and b"gridwright.episode" in start
     return start.startswith(_EXPORT_STARTS) and any(key.encode() in start for key in store.arms())
-
-
-def _otlp_lines(store: Store, replaced: bool) -> Iterator[str]:
-    from gridwright.analysis import otlp
-
-    return map(otlp.json_line, _traces(store, replaced))
-
-
-def _traces(store: Store, replaced: bool) -> Iterator[Sequence["ReadableSpan"]]:
-    from gridwright.analysis import otlp
-
-    for episode in store.episodes(turns=False, replaced=replaced):
-        if spans := store.spans(episode.id):
-            yield otlp.readable_spans(episode, spans)

@@ -68,8 +68,6 @@ def _print_matches(run: str, text: str, replaced: bool, as_json: bool) -> None:
 
 def _mention_replaced(run: str) -> None:
     from gridwright.analysis.success import count_replaced
-    from gridwright.api.show import open_run
 
-    with open_run(run) as store:
-        if count := count_replaced(store):
-            print(left_out(count), file=sys.stderr)
+    if count := count_replaced(gridwright.list_episodes(run, replaced=True)[0]):
+        print(left_out(count), file=sys.stderr)

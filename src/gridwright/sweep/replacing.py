@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gridwright.files import digest
+from gridwright.files import digest, dotted
 from gridwright.store.queue import cell_id
 from gridwright.store.records import Arm
 from gridwright.store.store import Store
@@ -193,7 +193,7 @@ class _History:
         files = _differing(old.inputs["sources"], planned.sources) if old.inputs else []
         files += self._edited_files(old)
         stamps = set(_differing(old.arm.stamps, arm.stamps)) - {"data"} - (_STAMPS_OF_SOURCES if files else set())
-        before, now = (_leaves({**it.settings, "options": it.options, "data": it.data}) for it in (old.arm, arm))
+        before, now = (dotted({**it.settings, "options": it.options, "data": it.data}) for it in (old.arm, arm))
         return [*dict.fromkeys(files), *_differing(before, now), *(f"the {name} stamp" for name in sorted(stamps))]
 
     def _version_1_arm(self, planned: PlannedArm, taken: set[str]) -> StoredArm | None:
@@ -210,7 +210,7 @@ class _History:
 
     def _users_edits(self, old: StoredArm, planned: PlannedArm) -> list[str]:
         """What the user has changed since a version-1 arm ran, leaving out what an upgrade changed."""
-        limits = _differing(*(_leaves({"limits": each.settings.get("limits", {})}) for each in (old.arm, planned.arm)))
+        limits = _differing(*(dotted({"limits": each.settings.get("limits", {})}) for each in (old.arm, planned.arm)))
         if not self._same_settings(old, planned.arm):
             return self._changes(old, planned)
         if not old.inputs:
@@ -248,10 +248,3 @@ def _with_files(arm: Arm, stamp: str | None) -> Arm:
 
 def _differing(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
-
-
-def _leaves(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    leaves: dict[str, Any] = {}
-    for name, value in tree.items():
-        leaves |= _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
-    return leaves

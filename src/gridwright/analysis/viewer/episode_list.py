@@ -25,7 +25,7 @@ _TITLES = {
 }
 
 
-class Tally(NamedTuple):
+class GridCell(NamedTuple):
     """One arm's episodes of one case."""
 
     episodes: Sequence[EpisodeSummary]
@@ -35,7 +35,7 @@ class Tally(NamedTuple):
 
 class CaseRow(NamedTuple):
     first: EpisodeSummary
-    tallies: Mapping[str, Tally]  # by arm
+    tallies: Mapping[str, GridCell]  # by arm
     pair: tuple[EpisodeSummary, EpisodeSummary] | None  # the best arm's success and the worst arm's failure
 
 
@@ -46,9 +46,9 @@ def list_page(run: Run, store: Store, query: Filters) -> str:
     found = select(listing.episodes, listing.arms, chosen)
     if "row" in chosen:
         tables, _ = run.tables(listing)
-        backing = tables.backings.get(chosen["row"]) if tables else None
-        found = [each for each in found if backing and each.id in backing.ids]
-        choices["row"] = {chosen["row"]: backing.title if backing else "not in the tables yet"}
+        row = tables.rows.get(chosen["row"]) if tables else None
+        found = [each for each in found if row and each.id in row.ids]
+        choices["row"] = {chosen["row"]: row.title if row else "not in the tables yet"}
     said = store.find(chosen.get("q", ""))
     if words := chosen.get("q", "").lower().split():
         found = _matching(found, words, said, listing.labels)
@@ -112,8 +112,9 @@ def _common(
 
     return {
         "run": run.folder.name,
+        "root": run.root,
         "listing": listing,
-        "states": sum(listing.states.values(), Counter[str]()),
+        "states": listing.all_states,
         "boxes": [(name, _TITLES.get(name, name.removeprefix(TAG)), its) for name, its in boxes.items()],
         "chosen": chosen,
         "link": link,
@@ -166,7 +167,7 @@ def _spread(episodes: Sequence[EpisodeSummary]) -> float:
 
 def _case_row(episodes: Sequence[EpisodeSummary]) -> CaseRow:
     tallies = {
-        key: Tally(its, sum(each.status == "SUCCESS" for each in its), sum(map(is_scored, its)))
+        key: GridCell(its, sum(each.status == "SUCCESS" for each in its), sum(map(is_scored, its)))
         for key, its in grouped(episodes, lambda episode: episode.arm_key).items()
     }
     pair = None

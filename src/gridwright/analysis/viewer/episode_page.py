@@ -12,9 +12,10 @@ from gridwright.analysis import trace
 from gridwright.analysis.labels import labels_in
 from gridwright.analysis.pages import render_page
 from gridwright.analysis.text import cell_text, dollars
-from gridwright.analysis.trace import Node, Weighed
+from gridwright.analysis.trace import ComparedMove, Node
 from gridwright.analysis.unfinished import Unfinished, progress, unfinished
 from gridwright.analysis.viewer.markup import laid_out
+from gridwright.analysis.viewer.runs import Run
 from gridwright.errors import InputError
 from gridwright.store import conventions as keys
 from gridwright.store.store import Store, StoredEpisode
@@ -35,11 +36,13 @@ class Passage(NamedTuple):
 
 @dataclass(frozen=True)
 class Slot:
+    """What the page shows of one slot."""
+
     step: Step | None  # None if this slot has not been spent
     proposal: str
     succeeded: bool
     regret: Regret | None
-    moves: Sequence[Weighed]
+    moves: Sequence[ComparedMove]
     findings: Sequence[Finding]
     passages: Sequence[Passage]
     caption: str | None  # of its picture, if it has one
@@ -48,6 +51,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Side:
+    """What the page shows of one episode. A comparison has two sides."""
+
     episode: StoredEpisode
     label: str
     unfinished: Unfinished | None
@@ -66,8 +71,8 @@ class Side:
         return self.slots[number].step if number in self.slots else None
 
 
-def episode_page(store: Store, ids: Sequence[str]) -> str:
-    episodes = [store.episode(each) for each in ids]
+def episode_page(run: Run, store: Store, asked: Mapping[str, str]) -> str:
+    episodes = [store.episode(asked[name]) for name in ("first", "second") if name in asked]
     arms, first = store.arms(), episodes[0]
     if any((each.case, each.arm.data) != (first.case, first.arm.data) for each in episodes):
         raise InputError("Only two episodes of one case can be put side by side.")
@@ -78,7 +83,8 @@ def episode_page(store: Store, ids: Sequence[str]) -> str:
     numbers = sorted({number for side in sides for number in side.slots})
     return render_page(
         "episode.html" if len(sides) == 1 else "episode_comparison.html",
-        run=store.folder.resolve().name,
+        run=run.folder.name,
+        root=run.root,
         sides=sides,
         numbers=numbers,
         parting=next((number for number in numbers if _differ(sides[0], sides[-1], number)), None),

@@ -26,7 +26,7 @@ FROM cells WHERE NOT replaced GROUP BY 1
 """
 
 
-class Cost(NamedTuple):
+class KnownCost(NamedTuple):
     known_usd: float
     n_unpriced: int
 
@@ -39,10 +39,11 @@ def report_page(run: Run, store: Store, query: Mapping[str, str]) -> str:
     return render_page(
         "run.html",
         run=run.folder.name,
+        root=run.root,
         listing=listing,
         state=store.state(),
         names=STATES,
-        states=sum(listing.states.values(), Counter[str]()),
+        states=listing.all_states,
         costs={key: _cost(its) for key, its in listing.by_arm.items()},
         cost=_cost(listing.current),
         flagged=sum(FLAGGED in each.tags and is_scored(each) for each in listing.current),
@@ -60,9 +61,9 @@ def runs_page(workspace: Path, folders: Mapping[str, Path]) -> str:
     return render_page("runs.html", run="", runs=runs, names=STATES)
 
 
-def _cost(episodes: Sequence[EpisodeSummary]) -> Cost:
+def _cost(episodes: Sequence[EpisodeSummary]) -> KnownCost:
     costs = [each.cost_usd for each in episodes if each.status != PENDING]
-    return Cost(fsum(filter(None, costs)), costs.count(None))
+    return KnownCost(fsum(filter(None, costs)), costs.count(None))
 
 
 def _overview(name: str, folder: Path, workspace: Path) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from urllib.parse import urlencode
 
 from gridwright.analysis.pages import render_page
 from gridwright.analysis.report import gather
-from gridwright.analysis.selection import Behind, row_title
+from gridwright.analysis.selection import FigureFilters, row_title
 from gridwright.files import digest
 from gridwright.store.store import Store
 from gridwright.tasks.tables import Custom, Row, RowOf, Table, grouped
 
 
-class Backing(NamedTuple):
+class RowEpisodes(NamedTuple):
     """The episodes behind a row of a task's table."""
 
     title: str
@@ -25,9 +25,11 @@ class Backing(NamedTuple):
 
 
 class Tables(NamedTuple):
+    """A run's tables, ready to put into its page."""
+
     html: str
     n_scored: int
-    backings: Mapping[str, Backing]  # by the digest of its title
+    rows: Mapping[str, RowEpisodes]  # by the digest of its title
     took_s: float
 
 
@@ -43,7 +45,7 @@ def _tables(folder: Path, root: str) -> Tables:
     started_s = time.monotonic()
     with Store(folder) as store:
         report = gather([store])
-    behind = Behind(report.arms)
+    behind = FigureFilters(report.arms)
 
     def link(table: Table, row: Row, column: str) -> str | None:
         if table.name == "failed_episodes":
@@ -56,16 +58,16 @@ def _tables(folder: Path, root: str) -> Tables:
         return f"{root}/{page}?{urlencode(filters)}"
 
     titled = (
-        Backing(row_title(table, row, column), frozenset(each.id for each in episodes))
+        RowEpisodes(row_title(table, row, column), frozenset(each.id for each in episodes))
         for table in report.tables
         for row in table.rows
         if isinstance(row, RowOf)
         for column, episodes in [(None, row.episodes), *row.columns.items()]
     )
-    backings = {digest(each.title): each for each in titled}
+    rows = {digest(each.title): each for each in titled}
     helpers = {"link": link, "ticks": _ticks, "image": _image, "by": _by, "kind": lambda chart: type(chart).__name__}
     html = render_page("run_tables.html", report=report, **helpers)
-    return Tables(html, sum(each.scored for each in report.arms), backings, time.monotonic() - started_s)
+    return Tables(html, sum(each.scored for each in report.arms), rows, time.monotonic() - started_s)
 
 
 def _by(rows: Sequence[Row], column: str | None) -> dict[Any, list[Row]]:

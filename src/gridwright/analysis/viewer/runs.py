@@ -16,9 +16,10 @@ from typing import NamedTuple
 from gridwright.analysis.common_tables import blamed
 from gridwright.analysis.labels import labels_in
 from gridwright.analysis.selection import TAG, arm_values, is_scored, select, state_of
+from gridwright.analysis.success import count_replaced
 from gridwright.analysis.viewer.report_tables import Tables, draw_tables
 from gridwright.store.records import Arm
-from gridwright.store.store import FILE_NAME, PENDING, EpisodeSummary, Store
+from gridwright.store.store import FILE_NAME, EpisodeSummary, Store
 from gridwright.tasks.protocol import FLAGGED
 from gridwright.tasks.tables import CLUSTER, grouped
 
@@ -79,7 +80,7 @@ class Listing:
 
     @cached_property
     def n_replaced(self) -> int:
-        return sum(each.replaced and each.status != PENDING for each in self.episodes)
+        return count_replaced(self.episodes)
 
     @cached_property
     def by_arm(self) -> dict[str, list[EpisodeSummary]]:
@@ -89,6 +90,10 @@ class Listing:
     def states(self) -> dict[str, Counter[str]]:
         """By arm: how many episodes are in each state."""
         return {key: Counter(map(state_of, its)) for key, its in self.by_arm.items()}
+
+    @property
+    def all_states(self) -> Counter[str]:
+        return sum(self.states.values(), Counter[str]())
 
     @cached_property
     def arm_choices(self) -> dict[str, dict[str, str]]:
@@ -123,7 +128,8 @@ class Run:
     """One run, as the server keeps it between requests."""
 
     def __init__(self, folder: Path, root: str) -> None:
-        self.folder, self.root = folder, root
+        self.folder = folder
+        self.root = root  # the start of its pages' addresses
         self._lock = Lock()
         self._listing: Listing | None = None
         self._tables: Tables | None = None

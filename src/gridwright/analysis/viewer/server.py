@@ -20,7 +20,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 
-from gridwright.analysis.pages import ROOT, WEB, render_page
+from gridwright.analysis.pages import WEB, render_page
 from gridwright.analysis.viewer.episode_list import cases_page, list_page
 from gridwright.analysis.viewer.episode_page import episode_page
 from gridwright.analysis.viewer.report_page import report_page, runs_page
@@ -83,8 +83,8 @@ class _Site:
             Route("/", self._page(report_page)),
             Route("/episodes", self._page(list_page)),
             Route("/cases", self._page(cases_page)),
-            Route("/episode/{id}", self._episodes),
-            Route("/compare/{id}/{other}", self._episodes),
+            Route("/episode/{first}", self._page(episode_page)),
+            Route("/compare/{first}/{second}", self._page(episode_page)),
         ]
         if is_workspace:
             routes = [Route("/", self._workspace), Mount("/runs/{run}", routes=routes)]
@@ -114,22 +114,16 @@ class _Site:
             self.runs.setdefault(name, Run(folder, f"/runs/{quote(name, safe='')}"))
         return self.runs[name]
 
-    def _run(self, request: Request) -> Run:
-        run = self._named(request.path_params.get("run", ""))
-        ROOT.set(run.root)
-        return run
-
     def _page(self, draw: Callable[[Run, Store, Mapping[str, str]], str]) -> Callable[[Request], Response]:
+        """`draw` is given the episodes' ids if the path has any, and otherwise the query."""
+
         def answer(request: Request) -> Response:
-            with Store((run := self._run(request)).folder) as store:
-                return HTMLResponse(draw(run, store, request.query_params))
+            ids = dict(request.path_params)
+            run = self._named(ids.pop("run", ""))
+            with Store(run.folder) as store:
+                return HTMLResponse(draw(run, store, ids or request.query_params))
 
         return answer
-
-    def _episodes(self, request: Request) -> Response:
-        ids = [request.path_params[name] for name in ("id", "other") if name in request.path_params]
-        with Store(self._run(request).folder) as store:
-            return HTMLResponse(episode_page(store, ids))
 
 
 async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
