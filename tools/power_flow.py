@@ -21,15 +21,9 @@ def make(board: Board[RestoreState]) -> list[BaseTool]:
         near = {bus}
         for _ in range(hops):
             near |= {end for b in grid.branches if {b.from_bus, b.to_bus} & near for end in (b.from_bus, b.to_bus)}
-        tables: dict[str, Any] = {
-            "slacks": grid.slacks,
-            "gens": grid.gens,
-            "shunts": grid.shunts,
-            "loads": grid.loads,
-        }
         found = {
-            name: [{"id": index, **row._asdict()} for index, row in table.items() if row.bus in near]
-            for name, table in (tables | {"sgens": grid.sgens}).items()
+            name: [{"id": index, **row._asdict()} for index, row in getattr(grid, name).items() if row.bus in near]
+            for name in ("slacks", "gens", "shunts", "loads", "sgens")
         }
         at_limit = board.state.summary()["gens_at_q_limit"]
         for gen in found["gens"]:

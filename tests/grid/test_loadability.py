@@ -4,7 +4,7 @@ import pandapower as pp
 import pytest
 
 from gridwright.grid import solvers
-from gridwright.grid.loadability import RESOLUTION, diagnose, find_nose, loadability_at, rank_by_loadability
+from gridwright.grid.loadability import RESOLUTION, collapse_point, find_nose, loadability_at, rank_by_loadability
 from gridwright.grid.sensitivity import loadability_gains
 from gridwright.grid.state import Change, GridState, Network
 from gridwright.tasks.restore.corpus import open_corpus
@@ -27,14 +27,14 @@ def test_loadability_of_a_line_is_the_textbook_limit(p_mw, q_mvar):
     angle = math.atan2(q_mvar, p_mw)
     limit_mw = 100 * math.cos(angle) / (2 * 0.1 * (1 + math.sin(angle)))
     power_flow = two_buses(p_mw, q_mvar)
-    diagnosis = diagnose(power_flow, find_nose(power_flow))
+    diagnosis = collapse_point(power_flow, find_nose(power_flow))
     assert diagnosis.loadability == pytest.approx(limit_mw / p_mw, abs=3 * RESOLUTION)
     assert next(iter(diagnosis.weak_buses.items())) == (1, pytest.approx((2 + 2 * math.sin(angle)) ** -0.5, abs=0.01))
 
 
 def test_a_state_that_solves_at_no_load_level_has_no_overstress():
     power_flow = two_buses(1e6, 0)
-    diagnosis = diagnose(power_flow, find_nose(power_flow))
+    diagnosis = collapse_point(power_flow, find_nose(power_flow))
     assert (diagnosis.loadability, diagnosis.overstress, diagnosis.weak_buses) == (0, None, {})
 
 
@@ -61,7 +61,7 @@ def test_saturated_generators_are_those_over_their_limit_in_plain_pandapower():
     pp.runpp(net, init="dc", lightsim2grid=False)
     power_flow = solvers.fast_power_flow_of(scenario.grid)
     over = net.gen.index[net.res_gen.q_mvar > net.gen.max_q_mvar + 1e-3]
-    assert diagnose(power_flow, find_nose(power_flow)).gens_at_q_limit == tuple(over) != ()
+    assert collapse_point(power_flow, find_nose(power_flow)).gens_at_q_limit == tuple(over) != ()
 
 
 @pytest.mark.slow

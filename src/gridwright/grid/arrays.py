@@ -14,9 +14,9 @@ from pandapower.pd2ppc import _pd2ppc
 from pandapower.pypower import idx_brch, idx_bus, idx_gen
 from pandapower.pypower.makeBdc import calc_b_from_branch
 from pandapower.pypower.makeYbus import branch_vectors
-from scipy.sparse import coo_matrix, csc_matrix
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csc_matrix
 
+from gridwright.grid.branches import islands
 from gridwright.grid.injectors import Injectors, find_injectors
 from gridwright.grid.reference_power_flow import FACTS_TABLES, LOCKED_OPTIONS, applied, restored_tables
 from gridwright.grid.state import Change, Quantity
@@ -108,8 +108,7 @@ class CompiledGrid:
     @cached_property
     def is_joined(self) -> NDArray[np.bool_]:
         """The nodes that branches join to a slack. The rest hang on a device that the arrays leave out."""
-        graph = coo_matrix((np.ones(len(self.to_node)), (self.from_node, self.to_node)), shape=(self.n_nodes,) * 2)
-        island = connected_components(graph, directed=False)[1]
+        island = islands(self.n_nodes, self.from_node, self.to_node)
         return np.isin(island, island[self.slack_nodes])
 
     @cached_property

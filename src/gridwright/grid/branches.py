@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-_SWITCHED = {"l": "line", "t": "trafo", "t3": "trafo3w"}  # by a switch's `et`
+SWITCHED_TABLES = {"l": "line", "t": "trafo", "t3": "trafo3w"}  # by a switch's `et`
 
 
 class Connection(NamedTuple):
-    """A closed connection between two buses, with its series impedance on a 100 MVA base."""
+    """A connection between two buses, with its series impedance on a 100 MVA base."""
 
     kind: str  # its pandapower table; a three-winding transformer has one branch from hv to mv and one to lv
     id: int
@@ -28,7 +29,8 @@ class OpenPoints:
         self._off = {(table, i) for table in tables for i in net[table].index[~net[table].in_service].tolist()}
         self._switches: dict[tuple[str, int, int], list[int]] = {}
         for switch in net.switch[~net.switch.closed].itertuples():
-            place = (_SWITCHED[switch.et], switch.element) if switch.et in _SWITCHED else ("switch", switch.Index)
+            table = SWITCHED_TABLES.get(switch.et)
+            place = (table, switch.element) if table else ("switch", switch.Index)
             self._switches.setdefault((*place, switch.bus), []).append(switch.Index)
 
     def __call__(self, branch: Connection) -> list[tuple[str, int, str]]:
@@ -60,6 +62,28 @@ def all_branches(net: Any) -> Iterator[Connection]:
     couplers = net.switch[net.switch.et == "b"]
     x_pu = couplers.z_ohm.fillna(0) / couplers.bus.map(base_ohm) / math.sqrt(5)  # pandapower's R/X is 2
     yield from _rows("switch", couplers.bus, couplers.element, 2 * x_pu, x_pu)
+
+
+def closed_branches(net: Any) -> list[Connection]:
+    """The connections that are in service and switched in."""
+    open_points = OpenPoints(net)
+    return [branch for branch in all_branches(net) if not open_points(branch)]
+
+
+def islands(n_nodes: int, starts: Any, ends: Any) -> NDArray[np.int32]:
+    """A label for each node from 0 to `n_nodes` - 1, shared by the nodes that the edges join."""
+    from scipy.sparse import coo_matrix
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_matrix((np.ones(len(starts)), (starts, ends)), shape=(n_nodes, n_nodes))
+    return np.asarray(connected_components(graph, directed=False)[1])
+
+
+def bus_islands(net: Any, from_buses: Any, to_buses: Any) -> dict[int, int]:
+    """A label for each bus id, shared by the buses that the given connections join."""
+    ids = net.bus.index
+    labels = islands(len(ids), ids.get_indexer(from_buses), ids.get_indexer(to_buses))
+    return dict(zip(ids.tolist(), labels.tolist(), strict=True))
 
 
 def _reactance(z_pu: Any, r_pu: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridwright.grid.branches import bus_islands
 from gridwright.grid.state import Change, Quantity
 
 SETPOINT_BAND_PU = (0.95, 1.05)  # for a generator that has no limits, and whose bus has none
@@ -17,6 +18,8 @@ ControlKey = tuple[Quantity, int]
 
 
 class Control(NamedTuple):
+    """A generator's setpoint, a shunt's step or a tap, with the positions that it may take."""
+
     quantity: Quantity
     element_ids: tuple[int, ...]  # generators on one bus, or on coupled ones, share a setpoint
     setting: float  # in the file
@@ -38,13 +41,8 @@ def find_controls(net: Any) -> dict[ControlKey, Control]:
 
 def coupled_buses(net: Any) -> dict[int, int]:
     """A label for each bus, shared by the buses that closed switches fuse."""
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
-
     couplers = net.switch[(net.switch.et == "b") & net.switch.closed & ~(net.switch.z_ohm > 0)]
-    ends = tuple(net.bus.index.get_indexer(couplers[end]) for end in ("bus", "element"))
-    graph = coo_matrix((np.ones(len(couplers)), ends), shape=(len(net.bus),) * 2)
-    return dict(zip(net.bus.index.tolist(), connected_components(graph, directed=False)[1].tolist(), strict=True))
+    return bus_islands(net, couplers.bus, couplers.element)
 
 
 def _setpoints(net: Any) -> Iterator[Control]:

@@ -9,11 +9,13 @@ from gridwright.grid.inventory import GenRecord, Inventory, Slack
 
 MAX_ITERATIONS = 30
 TOLERANCES_MVA = (1e-8, 1e-6)  # the second is tried only if the first fails
-LIMIT_SLACK = 1e-3  # MW or Mvar
+LIMIT_TOLERANCE_MVA = 1e-3  # the MW or Mvar by which a limit may be passed
 
 
 @dataclass(frozen=True)
 class Flow:
+    """A converged power flow, by element id."""
+
     vm_pu: Mapping[int, float]  # by bus; NaN where no slack is reached
     gen_mva: Mapping[int, complex]
     slack_mva: Mapping[int, complex]
@@ -70,7 +72,7 @@ def _outside_limits(
             ("Q", power.imag, unit.min_q_mvar, unit.max_q_mvar, "Mvar"),
         ):
             # A NaN bound compares false, and so is ignored.
-            if value < low - LIMIT_SLACK or value > high + LIMIT_SLACK:
+            if value < low - LIMIT_TOLERANCE_MVA or value > high + LIMIT_TOLERANCE_MVA:
                 excess, side = (value - high, "above") if value > high else (low - value, "below")
                 gives = f"{kind.lower()} {index} gives {value:.3f} {unit_name}, outside {low:g}..{high:g}"
                 yield Violation(f"{kind}_{axis}_LIMIT", f"{gives}: {excess:.3f} {unit_name} {side} its limit", excess)

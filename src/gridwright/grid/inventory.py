@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from gridwright.grid.branches import Connection, OpenPoints, all_branches
+from gridwright.grid.branches import Connection, closed_branches
 from gridwright.grid.controls import Control, ControlKey, find_controls
 from gridwright.grid.state import Change
 
@@ -82,11 +82,11 @@ class Inventory:
 
 
 def take_inventory(net: Any) -> Inventory:
-    taps, open_points = _records(net.trafo, Tap), OpenPoints(net)
+    taps = _records(net.trafo, Tap)
     gens, controls = _records(_with_limits_in_force(net), GenRecord), find_controls(net)
     return Inventory(
         bus_kv=net.bus.vn_kv[net.bus.in_service].to_dict(),
-        branches=tuple(branch for branch in all_branches(net) if not open_points(branch)),
+        branches=tuple(closed_branches(net)),
         slacks=_records(net.ext_grid, Slack),
         gens=gens,
         shunts=_records(net.shunt, Shunt),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridwright.grid.fast_power_flow import FastPowerFlow, Solution
-from gridwright.grid.flow import LIMIT_SLACK, TOLERANCES_MVA
+from gridwright.grid.flow import LIMIT_TOLERANCE_MVA, TOLERANCES_MVA
 from gridwright.grid.sensitivity import loadability_gains
 from gridwright.grid.state import Change
 
@@ -35,11 +35,7 @@ class CollapsePoint:
 
     @property
     def overstress(self) -> float | None:
-        return overstress(self.loadability)
-
-
-def overstress(loadability: float) -> float | None:
-    return 1 / loadability - 1 if loadability else None
+        return 1 / self.loadability - 1 if self.loadability else None
 
 
 def loadability_at(nose: Solution | None) -> float:
@@ -47,8 +43,8 @@ def loadability_at(nose: Solution | None) -> float:
 
 
 def solve_at(power_flow: FastPowerFlow, load_scale: float) -> Solution | None:
-    # What fails at the loose tolerance fails at the tight one too, so one try settles it.
     """Solves the state with all its loads multiplied by `load_scale`."""
+    # What fails at the loose tolerance fails at the tight one too, so one try settles it.
     return power_flow.attempt(load_scale, TOLERANCES_MVA[-1])
 
 
@@ -108,7 +104,7 @@ def bracket_collapse(
     yield Bracket(solved, solved.load_scale)
 
 
-def diagnose(power_flow: FastPowerFlow, nose: Solution | None) -> CollapsePoint:
+def collapse_point(power_flow: FastPowerFlow, nose: Solution | None) -> CollapsePoint:
     """The loadability, the weakest buses and the generators at their limits, given the state's nose."""
     weak_buses = {}
     if nose:
@@ -125,8 +121,8 @@ def gens_at_q_limit(power_flow: FastPowerFlow, get_nose: Callable[[], Solution |
     ones at the limit at the nose.
     """
     if unlimited := power_flow.solve(q_limits=False):
-        return gens_above(power_flow, unlimited, LIMIT_SLACK)
-    return gens_above(power_flow, nose, -LIMIT_SLACK) if (nose := get_nose()) else ()
+        return gens_above(power_flow, unlimited, LIMIT_TOLERANCE_MVA)
+    return gens_above(power_flow, nose, -LIMIT_TOLERANCE_MVA) if (nose := get_nose()) else ()
 
 
 def gens_above(power_flow: FastPowerFlow, solution: Solution, margin_mvar: float) -> tuple[int, ...]:
@@ -136,7 +132,7 @@ def gens_above(power_flow: FastPowerFlow, solution: Solution, margin_mvar: float
     return tuple(index for index, gen in grid.gens.items() if above[gen.node])
 
 
-class Ranked(NamedTuple):
+class RankedChange(NamedTuple):
     change: Change
     loadability: float
     exact: bool  # found by a whole search; otherwise a first-order estimate, kept within what is known
@@ -149,7 +145,7 @@ def rank_by_loadability(
     changes: Sequence[Change],
     n_exact: int | None = None,
     nose_after: Callable[[Change], Solution | None] | None = None,
-) -> list[Ranked]:
+) -> list[RankedChange]:
     """Every change, best first.
 
     The LEADERS most promising by sensitivity are searched, each only for as long as it could still be the best.
@@ -179,7 +175,7 @@ def rank_by_loadability(
     for change, estimate in by_estimate.items():
         low, high = (loadability_at(known[change].solved), known[change].ceiling) if change in known else (0.0, best)
         exact = change in known and low == high
-        ranked.append(Ranked(change, min(max(estimate, low), high), exact, change in known))
+        ranked.append(RankedChange(change, min(max(estimate, low), high), exact, change in known))
     return sorted(ranked, key=lambda each: (-each.loadability, not each.exact))
 
 

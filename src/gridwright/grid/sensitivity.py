@@ -27,8 +27,6 @@ class Linearised:
 
     The `*_prices` methods give each node's price: how much a chosen measure falls when 1 pu more is drawn there. The
     real part is for P, and the imaginary part for Q. `gains` turns prices into the effect of each control change.
-
-    A node's price is what some measure loses to 1 pu more P drawn there (the real part) or Q (the imaginary).
     """
 
     def __init__(self, power_flow: FastPowerFlow, solution: Solution) -> None:

@@ -13,7 +13,7 @@ from gridwright.repair.report import CandidateFix
 from gridwright.repair.scaled_network import FAR_SCALES, NEAR_SCALES, compile_network
 from gridwright.repair.starts import pandapower_solves
 from gridwright.repair.steps import Locks, RepairStep, fewest, trying
-from gridwright.repair.wrong_units import Part, UnitError, evident_errors, possible_errors
+from gridwright.repair.wrong_units import ScaledColumn, WrongUnit, evident_errors, possible_errors
 
 # Shares of its power at which a network is tried. No column in a wrong unit lets it solve at the last.
 _SHARES = (1.0, 0.94, 0.8, 0.5, 0.25, 0.1)
@@ -62,7 +62,7 @@ def _despite_a_solution(net: Any, locks: Locks) -> list[CandidateFix]:
     return [*found, CandidateFix([], ["The data may be right: it has a solution, from another start"])] if found else []
 
 
-def _as_candidate(error: UnitError) -> CandidateFix:
+def _as_candidate(error: WrongUnit) -> CandidateFix:
     return CandidateFix(error.steps(), list(dict.fromkeys(sign.text for sign in error.signs)))
 
 
@@ -95,7 +95,7 @@ def _changes_of_unit(net: Any, share: float, locks: Locks) -> list[CandidateFix]
     return found
 
 
-def _with_rivals(net: Any, errors: list[UnitError]) -> list[UnitError]:
+def _with_rivals(net: Any, errors: list[WrongUnit]) -> list[WrongUnit]:
     """Adds each smaller factor that fits the typical ranges as well and gives voltages at which a network could run."""
     found = {each.parts: each for each in errors}
     for error in errors:
@@ -107,7 +107,7 @@ def _with_rivals(net: Any, errors: list[UnitError]) -> list[UnitError]:
     return list(found.values())
 
 
-def _pairs(errors: list[UnitError]) -> list[UnitError]:
+def _pairs(errors: list[WrongUnit]) -> list[WrongUnit]:
     """The pairs of errors, in different tables, that explain the most odd values."""
     usual = [each for each in errors if not each.is_rare]
     pairs = (pair for pair in combinations(usual, 2) if not pair[0].tables & pair[1].tables)
@@ -115,19 +115,19 @@ def _pairs(errors: list[UnitError]) -> list[UnitError]:
     return [replace(one, parts=one.parts + other.parts, halves=(one, other)) for one, other in best]
 
 
-def _that_help(net: Any, errors: list[UnitError], share: float) -> list[UnitError]:
+def _that_help(net: Any, errors: list[WrongUnit], share: float) -> list[WrongUnit]:
     """The errors whose correction helps the network solve, best fit first.
 
     Drops an error if another fits clearly better, and a pair of errors if one of the two is enough.
     """
-    known: dict[tuple[Part, ...], bool] = {}
+    known: dict[tuple[ScaledColumn, ...], bool] = {}
 
-    def helps(error: UnitError) -> bool:
+    def helps(error: WrongUnit) -> bool:
         if error.parts not in known:
             known[error.parts] = _helps(net, error.steps(), share)
         return known[error.parts]
 
-    kept: list[UnitError] = []
+    kept: list[WrongUnit] = []
     for error in sorted(errors, key=lambda each: -each.gain + _CLEARLY_WORSE * each.is_rare):
         is_beaten = any(error.is_rare or _fits_better(other, error) for other in kept)
         if not is_beaten and not any(map(helps, error.halves)) and helps(error):
@@ -135,14 +135,14 @@ def _that_help(net: Any, errors: list[UnitError], share: float) -> list[UnitErro
     return kept
 
 
-def _fits_better(one: UnitError, other: UnitError) -> bool:
+def _fits_better(one: WrongUnit, other: WrongUnit) -> bool:
     """Whether it explains values that the other leaves odd, and the other explains next to none that it leaves."""
     lead = other.oddness - one.oddness
     ahead, behind = lead.clip(min=0).sum(), -lead.clip(max=0).sum()
     return bool(ahead >= _CLEARLY_WORSE and behind <= ahead / 10)
 
 
-def _shows_only_size(error: UnitError) -> bool:
+def _shows_only_size(error: WrongUnit) -> bool:
     return all(sign.is_size for sign in error.signs)
 
 
@@ -183,7 +183,7 @@ def _computes(net: Any, steps: Sequence[RepairStep]) -> bool:
 def _with_voltages(net: Any, candidate: CandidateFix) -> CandidateFix:
     with trying(net, candidate.steps):
         network = compile_network(net) if candidate.steps else None
-    if not (network and (solution := network.sound_solver({})(network.full))):
+    if not (network and (solution := network.solve_as_given())):
         return candidate
     vm_pu = np.abs(solution.v_pu[network.is_bus])
     return replace(candidate, min_vm_pu=float(vm_pu.min()), max_vm_pu=float(vm_pu.max()))

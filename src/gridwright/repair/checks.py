@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridwright.errors import InputError
+from gridwright.grid.branches import SWITCHED_TABLES
 from gridwright.grid.network_file import standard_columns
 
 MAX_BUSES = 100_000
@@ -16,7 +17,7 @@ _ESSENTIAL = re.compile(
     r"(\w+_)?bus|in_service|closed|et|element|p_mw|q_mvar|vm_pu|scaling|length_km|[rxc]_\w+_per_km|vkr?_percent|vn_.*kv"
 )
 _NUMBERS = r"(_mw|_mvar|_kv|_pu|_km|_percent|_mva|_degree|^scaling|^step|^max_step|^tap_(pos|min|max|neutral))$"
-_SWITCHED = {"b": "bus", "l": "line", "t": "trafo", "t3": "trafo3w"}
+_SWITCHED = SWITCHED_TABLES | {"b": "bus"}
 
 
 def check_tables(net: Any, source: str) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from gridwright.grid.branches import OpenPoints, all_branches
+from gridwright.grid.branches import closed_branches
 from gridwright.grid.controls import Control, ControlKey, coupled_buses, find_controls
 from gridwright.grid.state import Change
 from gridwright.repair.steps import Locks
@@ -54,12 +54,10 @@ def _parallel_taps(net: Any) -> list[list[ControlKey]]:
     """The groups of transformers that feed one busbar from one voltage, with nothing open."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    label, open_points, feeding = coupled_buses(net), OpenPoints(net), defaultdict(list)
-    for branch in all_branches(net):
-        if branch.kind in ("trafo", "trafo3w") and not open_points(branch):
-            feeding[frozenset((label[branch.from_bus], label[branch.to_bus]))].append(
-                (f"{branch.kind}.tap_pos", branch.id)
-            )
+    label, feeding = coupled_buses(net), defaultdict(list)
+    for kind, index, start, end, *_ in closed_branches(net):
+        if kind in ("trafo", "trafo3w"):
+            feeding[frozenset((label[start], label[end]))].append((f"{kind}.tap_pos", index))
     groups = DisjointSet(key for keys in feeding.values() for key in keys)
     for first, *others in feeding.values():
         for other in others:

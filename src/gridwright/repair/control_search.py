@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridwright.grid.controls import ControlKey
-from gridwright.grid.fast_power_flow import Factors, Solution
+from gridwright.grid.fast_power_flow import Solution
 from gridwright.grid.sensitivity import Linearised
-from gridwright.repair import stress
 from gridwright.repair.scaled_network import Moves, OperatingPoint, ScaledNetwork
 from gridwright.repair.steps import RepairStep
-from gridwright.repair.stress import growth_pu
 
 MOVES_SHORT_OF_A_SOLUTION = 8
 MOVES_SHORT_OF_SECURE = 10
@@ -34,12 +32,12 @@ class ControlPlan(NamedTuple):
 
 def plan_controls(network: ScaledNetwork, by_agents: Moves, nose: OperatingPoint | None) -> ControlPlan | None:
     """Starts from the agents' moves, if there are any. None if no position of the controls solves at any load."""
-    if by_agents and (moved_nose := stress.find_nose(network, by_agents)):
+    if by_agents and (moved_nose := network.find_nose(by_agents)):
         return _plan_from(network, by_agents, moved_nose)
     if nose:
         return _plan_from(network, {}, nose)
     neutral = _neutral_moves(network)
-    start = stress.find_nose(network, neutral) if neutral and not network.is_large else None
+    start = network.find_nose(neutral) if neutral and not network.is_large else None
     return _plan_from(network, neutral, start) if start else None
 
 
@@ -79,6 +77,7 @@ def as_steps(network: ScaledNetwork, moves: Moves, by_agents: Moves) -> list[Rep
 
 
 def _polished(network: ScaledNetwork, moves: Moves, point: OperatingPoint) -> ControlPlan:
+    """From moves that give a solution: mends the voltages, and then shortens the plan."""
     mended, end = mend_voltages(network, moves, point)
     # A long tail of small moves is worth its length only if it ends in secure voltages.
     first = dict(islice(mended.items(), max(MOVES_SHORT_OF_SECURE, len(moves))))
@@ -104,17 +103,15 @@ def raise_loadability(
         if scale >= MARGIN or len(moves) >= max_moves:
             break
         linear = Linearised(network.moved(moves), nose.solution)
-        ranked = _ranked_moves(network, moves, linear, linear.nose_prices(growth_pu(network, nose.factors)))
+        ranked = _ranked_moves(network, moves, linear, linear.nose_prices(network.demand_pu(nose.factors)))
         wanted = MARGIN / scale - 1
         least = max(network.resolution, min(wanted / 50, 0.005))
         for tried, gain in islice(_bundles(network, moves, ranked, wanted, max_moves), 6 if network.is_slow else 40):
             solve = network.solver(moves | tried)
             if solution := solve(factors := nose.factors * (1 + least)):
                 stride = min(max(gain / 2, 4 * network.resolution), 1)
-                moves, nose = (
-                    moves | tried,
-                    network.nose_above(solve, OperatingPoint(factors, solution), stride, MARGIN),
-                )
+                moves = moves | tried
+                nose = network.nose_above(solve, OperatingPoint(factors, solution), stride, MARGIN)
                 break
         else:
             break
@@ -149,8 +146,8 @@ def shorten(network: ScaledNetwork, moves: Moves, point: OperatingPoint) -> tupl
     """Drops each move that the result can do without, and makes the others no larger than they need be."""
     allowed_pu = network.excursion_pu(point.solution) * (1 + WORTHWHILE)
 
-    def holds(tried: Moves, factors: Factors = point.factors) -> Solution | None:
-        solution = network.solver(tried)(factors)
+    def holds(tried: Moves) -> Solution | None:
+        solution = network.solver(tried)(point.factors)
         return solution if network.excursion_pu(solution) <= allowed_pu else None
 
     moves = {key: to for key, to in moves.items() if to != network.controls[key].setting}

@@ -1,8 +1,8 @@
 """Looks for the cause in order: connections, data, the start, and last the physics."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gridwright.grid.fast_power_flow import Solution
 from gridwright.repair import stress
 from gridwright.repair.bad_data import plausible_corrections
 from gridwright.repair.checks import check_tables
-from gridwright.repair.report import CandidateFix, NetworkFault
+from gridwright.repair.report import CandidateFix, NetworkFault, Repair
 from gridwright.repair.scaled_network import (
     LARGE_NODES,
     OperatingPoint,
@@ -21,7 +21,7 @@ from gridwright.repair.scaled_network import (
     fast_flow_solves,
 )
 from gridwright.repair.starts import SOUND_VM_PU, find_start, model_only, pandapower_solves
-from gridwright.repair.steps import OPTIONS, Locks, RepairStep, trying
+from gridwright.repair.steps import OPTIONS, Locks, RepairStep, apply_steps, trying
 from gridwright.repair.switching import reconnect
 from gridwright.repair.wrong_units import odd_values
 
@@ -39,27 +39,22 @@ class Diagnosis:
     findings: list[NetworkFault]
     steps: list[RepairStep]
     is_mended: bool  # plain pandapower solves `net`, and its results are there
-    notes: list[str] = field(default_factory=list)
-    candidates: list[CandidateFix] = field(default_factory=list)
-
-
-class Undecided(NamedTuple):
-    """The user must pick a correction: several are plausible, or the only one is a guess."""
-
-    findings: list[NetworkFault]
-    candidates: list[CandidateFix]
     notes: list[str]
+    candidates: list[CandidateFix]
 
 
-def diagnose(net: Any, source: str, lock: Iterable[str] = (), pick: int | None = None) -> Diagnosis | Undecided:
-    """Edits `net` as it goes. `pick` is the number of a candidate, from 1."""
+def diagnose(net: Any, source: str, lock: Iterable[str] = (), pick: int | None = None) -> Diagnosis | Repair:
+    """Edits `net` as it goes. `pick` is the number of a candidate, from 1.
+
+    If the user has yet to pick one, there is nothing to plan, and the result is the finished report.
+    """
     check_tables(net, source)
     net[OPTIONS] = dict(net[OPTIONS]) if isinstance(net.get(OPTIONS), dict) else {}
     notes, locks = _notes(net), Locks.parse(net, lock)
     finding, steps = reconnect(net, locks)
     findings = [finding] if finding else []
     network = compile_network(net, locks)
-    solution = network.sound_solver({})(network.full) if network else None
+    solution = network.solve_as_given() if network else None
     # A failing power flow of a large network takes pandapower many times as long as all the rest.
     is_worth_asking = len(net.bus) <= LARGE_NODES or bool(model_only(net)) or solution is not None
     lowest_pu, candidates = _lowest_believed_pu(network, solution), []
@@ -75,31 +70,27 @@ def diagnose(net: Any, source: str, lock: Iterable[str] = (), pick: int | None =
     if pick is not None and not 1 <= pick <= len(candidates):
         raise InputError(f"--pick {pick}: {source} has {len(candidates)} candidates. Run without --pick to see them.")
     if pick is None and (doubt := _doubt(candidates)):
-        return Undecided([*findings, NetworkFault("bad_data", doubt)], candidates, notes)
-    if corrections := _made(net, candidates[(pick or 1) - 1].steps[len(added) :] if candidates else []):
+        findings.append(NetworkFault("bad_data", doubt))
+        return Repair(cause=findings[0].cause, findings=findings, notes=notes, candidates=candidates, needs_pick=True)
+    if corrections := apply_steps(net, candidates[(pick or 1) - 1].steps[len(added) :] if candidates else []):
         steps, network = steps + corrections, compile_network(net, locks)
         is_mended = (len(net.bus) <= LARGE_NODES or fast_flow_solves(network)) and pandapower_solves(net)
     if network is None:
-        raise InputError(f"{source}: pandapower cannot build a power flow from it: {_fault(net)}")
+        raise InputError(f"{source}: pandapower cannot build a power flow from it: {_why_uncompiled(net)}")
     if suffice := corrections and (is_mended or fast_flow_solves(network)):
         findings.append(NetworkFault("bad_data", f"It solves once this is corrected: {_listed(corrections)}."))
     if is_mended and not fast_flow_solves(network):
         _start_from_results(network, net)
-    nose = stress.find_nose(network, {})
+    nose = network.find_nose({})
     if not is_mended:
         is_solvable = nose is not None and (fast_flow_solves(network) or stress.is_reached_by_stages(network, nose))
         if is_solvable and (options := find_start(net, lowest_pu)) is not None:
-            findings.append(
-                NetworkFault("bad_start", "A solution exists, and pandapower misses it from where it starts.")
-            )
-            steps, is_mended = steps + _made(net, options), True
+            detail = "A solution exists, and pandapower misses it from where it starts."
+            findings.append(NetworkFault("bad_start", detail))
+            steps, is_mended = steps + apply_steps(net, options), True
             if not fast_flow_solves(network):
-                nose = stress.find_nose(_start_from_results(network, net), {})
-        elif (
-            nose
-            or network.sound_solver({}, q_limits=False)(network.full)
-            or network.rebalanced(network.sound_solver({}))
-        ):
+                nose = _start_from_results(network, net).find_nose({})
+        elif nose or network.solve_as_given(q_limits=False) or network.rebalanced(network.sound_solver({})):
             findings.append(stress.explain(network, nose))
         else:
             findings.append(NetworkFault("unknown", "It solves at no load level, and no value was found to blame."))
@@ -125,12 +116,6 @@ def _lowest_believed_pu(network: ScaledNetwork | None, from_default_start: Solut
     return max(float(lowest_pu) - _LOWER_SOLUTION_PU, SOUND_VM_PU[0])
 
 
-def _made(net: Any, steps: list[RepairStep]) -> list[RepairStep]:
-    for step in steps:
-        step.apply(net)
-    return steps
-
-
 def _listed(steps: list[RepairStep]) -> str:
     return "; ".join(dict.fromkeys(f"{step.table} {step.column} ({step.reason})" for step in steps))
 
@@ -145,7 +130,7 @@ def _notes(net: Any) -> list[str]:
     return notes
 
 
-def _fault(net: Any) -> str:
+def _why_uncompiled(net: Any) -> str:
     try:
         ScaledNetwork(net)
     except Exception as error:

@@ -71,7 +71,8 @@ def dropped_mw(net: Any, steps: list[RepairStep]) -> tuple[float, float]:
     """The load that the steps shed, and the generation that they curtail. They must not have been made yet."""
     totals: dict[str, float] = defaultdict(float)
     for step in (each for each in steps if each.column == "scaling" and each.factor is not None):
-        totals[step.action] += _size_mw(net, step.table, list(step.ids)) * (1 - (step.factor or 0))
+        size_mw = np.abs(np.real(power_mva(step.table, net[step.table].loc[list(step.ids)]))).sum()
+        totals[step.action] += float(size_mw) * (1 - (step.factor or 0))
     return totals["shed_load"], totals["curtail_generation"]
 
 
@@ -144,10 +145,10 @@ def _setpoint_steps(
     for (table, index), new in setpoints.items():
         if table == "gen" and "vm_pu" in new and index in ranges_pu:
             vm_pu = round(float(np.clip(new["vm_pu"], *ranges_pu[index])), _DECIMALS + 1)
-            by_value[vm_pu] += [index] * bool(abs(vm_pu - net.gen.vm_pu[index]) > 1e-6)
+            if abs(vm_pu - net.gen.vm_pu[index]) > 1e-6:
+                by_value[vm_pu].append(index)
     for vm_pu, ids in by_value.items():
-        if ids:
-            yield RepairStep.on(net, "move_control", "gen", ids, "vm_pu", new=vm_pu, reason="it suits the new dispatch")
+        yield RepairStep.on(net, "move_control", "gen", ids, "vm_pu", new=vm_pu, reason="it suits the new dispatch")
 
 
 def _power_steps(net: Any, setpoints: dict[Any, Any], locks: Locks) -> list[RepairStep]:
@@ -189,7 +190,3 @@ def _cuts(net: Any, factors: dict[tuple[str, int], float]) -> list[RepairStep]:
         reason = f"{'sheds' if is_load else 'curtails'} {size_mw:.4g} MW"
         steps.append(RepairStep.on(net, action, table, ids, "scaling", factor=factor, reason=reason))
     return steps
-
-
-def _size_mw(net: Any, table: str, ids: list[int]) -> float:
-    return float(np.abs(np.real(power_mva(table, net[table].loc[ids]))).sum())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridwright.grid.branches import OpenPoints, all_branches
+from gridwright.grid.branches import bus_islands, closed_branches
 from gridwright.grid.controls import coupled_buses
 from gridwright.repair.ranges import WINDINGS
 from gridwright.repair.report import CandidateFix
@@ -57,6 +57,7 @@ def corrections(net: Any) -> list[RepairStep]:
 
 
 def _fix(net: Any, table: str, ids: Any, column: str, new: float, reason: str) -> RepairStep:
+    """A correction whose value follows from the file. `_guess` makes one whose value is a stand-in."""
     value = new if isinstance(new, int) else float(f"{new:.6g}")
     return RepairStep.on(net, "correct_data", table, ids, column, new=value, reason=reason)
 
@@ -86,23 +87,16 @@ def _missing(net: Any) -> Iterator[RepairStep]:
 
 def _bus_voltages(net: Any) -> Iterator[RepairStep]:
     """Finds base voltages that differ from those of joined buses, or from the ratings of transformers there."""
-    from scipy.sparse import coo_matrix
-    from scipy.sparse.csgraph import connected_components
-
     couplers, kv = net.switch[net.switch.et == "b"], net.bus.vn_kv
-    ends = [np.r_[net.line.from_bus, couplers.bus], np.r_[net.line.to_bus, couplers.element]]
-    graph = coo_matrix((np.ones(len(ends[0])), tuple(map(kv.index.get_indexer, ends))), shape=(len(kv),) * 2)
-    level = dict(zip(kv.index.tolist(), connected_components(graph, directed=False)[1].tolist(), strict=True))
+    level = bus_islands(net, np.r_[net.line.from_bus, couplers.bus], np.r_[net.line.to_bus, couplers.element])
     votes: dict[int, Counter[float]] = defaultdict(Counter)
     ratings = [
         zip(net[table][f"{side}_bus"], net[table][f"vn_{side}_kv"], strict=True)
         for table, sides in WINDINGS.items()
         for side in sides
     ]
-    for weight, witnesses in [
-        (1000, kv.fillna(0).items()),
-        *((1, each) for each in ratings),
-    ]:  # ratings only break ties
+    # A bus's own voltage has a thousand votes and a rating one, so ratings only break ties.
+    for weight, witnesses in [(1000, kv.fillna(0).items()), *((1, each) for each in ratings)]:
         for bus, value in witnesses:
             votes[level[bus]][value] += weight if 0 < value <= HIGHEST_KV else 0
     wrong = defaultdict(list)
@@ -131,9 +125,8 @@ def _rated_voltages(net: Any) -> Iterator[RepairStep]:
                 yield _fix(net, table, [index], f"{side}_bus", bus, "the transformer is connected the wrong way round")
         for side in sides:
             for index in rows.index[~fits(side, side) & ~swapped & (bus_kv[side] > 0)]:
-                yield _guess(
-                    net, table, [index], f"vn_{side}_kv", bus_kv[side][index], "the rating does not fit its bus"
-                )
+                reason = "the rating does not fit its bus"
+                yield _guess(net, table, [index], f"vn_{side}_kv", bus_kv[side][index], reason)
     for index in net.shunt.index[net.shunt.vn_kv <= 0]:
         yield _guess(net, "shunt", [index], "vn_kv", net.bus.vn_kv[net.shunt.bus[index]], "it must be above 0")
 
@@ -245,18 +238,13 @@ def _wrapped(degrees: float) -> float:
 
 def _windings(net: Any) -> list[_Winding]:
     """The transformers in service, between the zones that lines and couplers join."""
-    from scipy.cluster.hierarchy import DisjointSet
-
     if not any(net[table].filter(regex="^shift_").abs().gt(1).any(axis=None) for table in ("trafo", "trafo3w")):
         return []
-    zones, open_points, transformers = DisjointSet(net.bus.index.tolist()), OpenPoints(net), []
-    for branch in (each for each in all_branches(net) if not open_points(each)):
-        if branch.kind in ("trafo", "trafo3w"):
-            transformers.append(branch)
-        else:
-            zones.merge(branch.from_bus, branch.to_bus)
+    closed = closed_branches(net)
+    links = [each for each in closed if each.kind not in WINDINGS]
+    zones = bus_islands(net, [each.from_bus for each in links], [each.to_bus for each in links])
     windings = []
-    for kind, index, start, end, *_ in transformers:
+    for kind, index, start, end, *_ in (each for each in closed if each.kind in WINDINGS):
         side = "" if kind == "trafo" else "_mv" if end == net.trafo3w.mv_bus[index] else "_lv"
         column = f"shift{side}_degree"
         windings.append(_Winding(kind, index, column, zones[start], zones[end], float(net[kind].at[index, column])))

@@ -5,7 +5,6 @@ from functools import cache, partial
 from typing import Any
 
 from gridwright.errors import InputError
-from gridwright.repair import stress
 from gridwright.repair.control_search import as_steps, plan_controls
 from gridwright.repair.diagnosis import Diagnosis
 from gridwright.repair.dispatch import (
@@ -53,6 +52,7 @@ class Planner:
     secure_shed_mw: float | None = None
 
     def plan(self, by_agents: Moves) -> CheckedPlan | None:
+        """Goes through the stages until one is enough. None if no plan lets pandapower solve the network."""
         found, net, locks = self.found, self.found.net, self.found.network.locks
         steps, solves = _controls(found.network, by_agents, found.nose)
         best = self._checked(steps) if solves else None
@@ -69,7 +69,7 @@ class Planner:
         if ties:
             with trying(net, ties):
                 network = ScaledNetwork(net, locks)
-            moves, solves = _controls(network, by_agents, stress.find_nose(network, {}))
+            moves, solves = _controls(network, by_agents, network.find_nose({}))
             if (closed := self._checked(moves + ties) if solves else None) or not best:
                 best, steps = closed, moves + ties
         return best if is_enough or (best and best.is_secure) else self._with_dispatch(steps, best)
@@ -116,7 +116,7 @@ class Planner:
     def _evenly_cut(self, steps: list[RepairStep]) -> CheckedPlan | None:
         net, locks = self.found.net, self.found.network.locks
         with trying(net, steps):
-            nose = stress.find_nose(ScaledNetwork(net), {})
+            nose = ScaledNetwork(net).find_nose({})
         shares = (0.995, 0.9, 0.7) if nose else ()
         factors = (share * min(float(nose.factors.max(initial=0)), 1) for share in shares if nose)
         return next(filter(None, (self._checked(steps + even_cut(net, locks, each)) for each in factors)), None)
@@ -158,5 +158,6 @@ def _merged(net: Any, earlier: list[RepairStep], later: list[RepairStep]) -> lis
         if step.column == "vm_pu":
             old = RepairStep.on(net, step.action, step.table, step.ids, step.column).old
             step = replace(step, old=old, by="both" if by_agents.intersection(step.ids) else "search")
-        steps += [step] * (step.old != step.new or step.new is None)
+        if step.old != step.new or step.new is None:
+            steps.append(step)
     return steps

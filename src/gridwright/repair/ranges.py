@@ -38,14 +38,14 @@ _PEER_GAP, _FEW = 5.0, 3
 _FIRM = 0.5  # powers of ten beyond a measure's margin
 
 
-class Values:
+class NetworkColumns:
     """The numeric columns of a network as plain arrays, so that a correction can be weighed without making it."""
 
     def __init__(self, columns: dict[tuple[str, str], Array], ids: dict[str, Any]) -> None:
         self.columns, self.ids = columns, ids
 
     @classmethod
-    def of(cls, net: Any) -> "Values":
+    def of(cls, net: Any) -> "NetworkColumns":
         columns = {}
         for table in _TABLES:
             for name, column in net[table].select_dtypes(["number", "bool"]).items():
@@ -123,14 +123,14 @@ class Measure:
         return f"{low:.3g} to {high:.3g}" if low else f"up to {high:.3g}"
 
 
-def survey(values: Values) -> list[Measure]:
-    """Every measure of the network. The order is fixed, so surveys before and after a correction line up."""
+def measure_all(values: NetworkColumns) -> list[Measure]:
+    """Every measure of the network. The order is fixed, so the lists from before and after a correction line up."""
     with np.errstate(all="ignore"):
         parts = (_buses, _lines, _transformers, _powers, _settings, _fault_levels)
         return [measure for part in parts for measure in part(values) if len(measure.figures)]
 
 
-def _buses(v: Values) -> Iterator[Measure]:
+def _buses(v: NetworkColumns) -> Iterator[Measure]:
     kv, is_coupler = v("bus", "vn_kv"), np.isfinite(v("switch", "other_bus"))
     yield Measure("bus", "vn_kv", "vn_kv", kv, 0.1, 1200, "both")
     start = np.r_[v.bus("line", "from_bus"), v.bus("switch")[is_coupler]]
@@ -145,7 +145,7 @@ def _buses(v: Values) -> Iterator[Measure]:
     yield Measure("switch", "z_ohm", "z_ohm", v("switch", "z_ohm"), 0, 1)
 
 
-def _lines(v: Values) -> Iterator[Measure]:
+def _lines(v: NetworkColumns) -> Iterator[Measure]:
     r, x, c, km = (v("line", each) for each in ("r_ohm_per_km", "x_ohm_per_km", "c_nf_per_km", "length_km"))
     kv, real = v.kv("line", "from_bus"), np.where(v.is_per_unit & (km == 1), np.nan, 1)
     yield Measure("line", "length_km", "length_km", km * real, *v.for_level(kv, LENGTH_KM))
@@ -175,7 +175,7 @@ def _lines(v: Values) -> Iterator[Measure]:
     yield Measure("impedance", "sn_mva", "sn_mva", v("impedance", "sn_mva"), 0.1, 10_000, "both")
 
 
-def _transformers(v: Values) -> Iterator[Measure]:
+def _transformers(v: NetworkColumns) -> Iterator[Measure]:
     real = np.nan if v.is_per_unit else 1.0
     for table, sides in WINDINGS.items():
         suffixes = [""] if table == "trafo" else [f"_{side}" for side in sides]
@@ -191,11 +191,8 @@ def _transformers(v: Values) -> Iterator[Measure]:
             limits = v.for_level(v(table, "vn_lv_kv"), VKR_PERCENT)
             yield Measure(table, vkr, vkr, v(table, vkr) * real, *limits)
             if v.is_per_unit:
-                what, blames, z_pu = (
-                    "its impedance in pu on 100 MVA",
-                    f"{sn} {vk} {vk}+{vkr}",
-                    v(table, vk) / v(table, sn),
-                )
+                what, blames = "its impedance in pu on 100 MVA", f"{sn} {vk} {vk}+{vkr}"
+                z_pu = v(table, vk) / v(table, sn)
                 yield Measure(table, what, blames, z_pu, 0, 15, "few")
                 least_mva = v.for_level(v(table, "vn_hv_kv"), RATING_MVA)[0]
                 yield Measure(table, sn, sn, v(table, sn), least_mva, np.inf, "both", 0.7, is_size=True)
@@ -222,7 +219,7 @@ def _transformers(v: Values) -> Iterator[Measure]:
     yield Measure("trafo", "parallel", "parallel", v("trafo", "parallel"), 1, 20, "both")
 
 
-def _powers(v: Values) -> Iterator[Measure]:
+def _powers(v: NetworkColumns) -> Iterator[Measure]:
     carried_mva = _branch_ratings_mva(v)
     for table, columns in POWERS.items():
         if not len(v.ids[table]):
@@ -239,11 +236,10 @@ def _powers(v: Values) -> Iterator[Measure]:
             yield Measure(table, "its power in MVA", blames, size_mva, 0, 30_000, is_size=True)
         else:
             share = size_mva / carried_mva[v.bus(table, at)]
-            yield Measure(table, "its power over the rating of its branches", blames, share, 0, 1.5, is_size=True)
+            what = "its power over the rating of its branches"
+            yield Measure(table, what, blames, share, 0, 1.5, is_size=True)
             if table == "gen":
-                yield Measure(
-                    table, "its power over the rating of its branches", blames, share, 0.02, np.inf, margin=0.7
-                )
+                yield Measure(table, what, blames, share, 0.02, np.inf, margin=0.7)
         levels = np.zeros(len(kv)) if v.is_per_unit else np.searchsorted(LEVELS_KV, np.nan_to_num(kv))
         for column in columns:
             yield _among_peers(table, column, blames, np.abs(v(table, column)), levels)
@@ -272,7 +268,7 @@ def _among_peers(table: str, column: str, blames: str, sizes: Array, levels: Any
     return Measure(table, what, blames, sizes, low, high, "high" if is_clear else "neither", is_size=table != "load")
 
 
-def _branch_ratings_mva(v: Values) -> Array:
+def _branch_ratings_mva(v: NetworkColumns) -> Array:
     """The sum at each bus. NaN where a source, a coupler or a rarer branch can carry more."""
     total = np.zeros(len(v.ids["bus"]))
     line_mva = np.sqrt(3) * v("line", "max_i_ka") * v.kv("line", "from_bus") * v("line", "parallel")
@@ -288,7 +284,7 @@ def _branch_ratings_mva(v: Values) -> Array:
     return np.where(total > 0, total, np.nan)
 
 
-def _settings(v: Values) -> Iterator[Measure]:
+def _settings(v: NetworkColumns) -> Iterator[Measure]:
     for table, column in (("ext_grid", "vm_pu"), ("gen", "vm_pu"), ("xward", "vm_pu")):
         yield Measure(table, column, column, v(table, column), 0.85, 1.15, "both", 1)
     yield Measure("ext_grid", "va_degree", "va_degree", v("ext_grid", "va_degree"), 0, 360, margin=0.01)
@@ -306,7 +302,7 @@ def _settings(v: Values) -> Iterator[Measure]:
     yield Measure("shunt", "step over max_step", "step", v("shunt", "step") / v("shunt", "max_step"), 0, 1, margin=1)
 
 
-def _fault_levels(v: Values) -> Iterator[Measure]:
+def _fault_levels(v: NetworkColumns) -> Iterator[Measure]:
     """A rough fault current at each bus, from the path of least impedance to a source."""
     from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import dijkstra

@@ -10,12 +10,12 @@ from gridwright.grid.network_file import load_whole_net
 from gridwright.grid.state import Network
 from gridwright.repair import stress
 from gridwright.repair.control_search import as_steps, plan_controls
-from gridwright.repair.diagnosis import Diagnosis, Undecided
+from gridwright.repair.diagnosis import Diagnosis
 from gridwright.repair.planning import Planner
 from gridwright.repair.report import Repair, RepairOptions, find_breaches, is_secure
 from gridwright.repair.scaled_network import MAX_LOADABILITY, Moves, ScaledNetwork, compile_network
 from gridwright.repair.starts import pandapower_solves
-from gridwright.repair.steps import RepairStep, trying
+from gridwright.repair.steps import RepairStep, apply_steps, trying
 
 
 def wants_plan(found: Diagnosis, options: RepairOptions) -> bool:
@@ -33,8 +33,7 @@ def repair(found: Diagnosis, options: RepairOptions, by_agents: Moves) -> tuple[
     is_wanted = wants_plan(found, options) and not (found.is_mended and is_secure(net))
     notes = found.notes + (_untyped_taps(found) if is_wanted else [])
     if plan := planner.plan(by_agents) if is_wanted else None:
-        for step in plan.steps:
-            step.apply(net)
+        apply_steps(net, plan.steps)
         net.update(plan.results)
     restored = found.is_mended or plan is not None
     if network.grid.unmodelled:
@@ -67,30 +66,6 @@ def repair(found: Diagnosis, options: RepairOptions, by_agents: Moves) -> tuple[
     return report, net if restored else None
 
 
-def undecided(found: Undecided) -> Repair:
-    """The report while the user has yet to pick a candidate: nothing is restored."""
-    return Repair(
-        solves=False,
-        cause=found.findings[0].cause,
-        findings=found.findings,
-        loadability=None,
-        weak_buses=[],
-        saturated_gens=[],
-        plan=[],
-        restored=False,
-        secure=False,
-        min_vm_pu=None,
-        max_vm_pu=None,
-        shed_mw=0.0,
-        curtailed_mw=0.0,
-        secure_shed_mw=None,
-        violations=[],
-        notes=found.notes,
-        candidates=found.candidates,
-        needs_pick=True,
-    )
-
-
 def as_checked_json(net: Any, source: str) -> str | None:
     """The file's text, or None if what pandapower reads back from it does not solve."""
     import pandapower
@@ -118,16 +93,13 @@ def _untyped_taps(found: Diagnosis) -> list[str]:
     note = f"The taps of {names} have a range but no tap_changer_type, so pandapower ignores them and they stay fixed."
     with trying(net, typed):
         network = None if found.network.is_large else compile_network(net, found.network.locks)
-    if not (network and (plan := plan_controls(network, {}, stress.find_nose(network, {})))):
+    if not (network and (plan := plan_controls(network, {}, network.find_nose({})))):
         return [note]
-    taps = (
-        "; ".join(str(step) for step in as_steps(network, plan.moves, {}) if step.column == "tap_pos")
-        or "none would move"
-    )
+    taps = "; ".join(str(step) for step in as_steps(network, plan.moves, {}) if step.column == "tap_pos")
     vm_pu = np.abs(plan.point.solution.v_pu[network.is_bus])
     span = f"the voltages would span {vm_pu.min():.3f} to {vm_pu.max():.3f} pu"
     outcome = span if plan.point.factors.min(initial=1) >= 1 else "controls alone would still not solve it"
-    return [f'{note} With the type "Ratio", {outcome} ({taps}).']
+    return [f'{note} With the type "Ratio", {outcome} ({taps or "none would move"}).']
 
 
 def _stranded_mw(net: Any, steps: list[RepairStep]) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridwright.grid import reference_power_flow
 from gridwright.grid.controls import SECURE_BAND_PU
-from gridwright.grid.flow import LIMIT_SLACK, violations
+from gridwright.grid.flow import LIMIT_TOLERANCE_MVA, violations
 from gridwright.grid.inventory import take_inventory
 from gridwright.repair.steps import RepairStep, label, name_of
 
@@ -59,23 +59,25 @@ class CandidateFix:
     max_vm_pu: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Repair:
-    solves: bool  # as given, with Q limits on, every load supplied and no voltage collapsed
+    """What `restore` found and did. The defaults describe a network that is not restored."""
+
+    solves: bool = False  # as given, with Q limits on, every load supplied and no voltage collapsed
     cause: Cause | None
     findings: list[NetworkFault]  # the cause first, then whatever else stood in the way
-    loadability: float | None  # on load and generation together, once connections and data are mended
-    weak_buses: list[Element]
-    saturated_gens: list[Element]
-    plan: list[RepairStep]
-    restored: bool  # pandapower solves the network with the plan made
-    secure: bool  # and every bus is then within 0.90-1.10 pu, with no branch or slack beyond its limits
-    min_vm_pu: float | None
-    max_vm_pu: float | None
-    shed_mw: float
-    curtailed_mw: float
-    secure_shed_mw: float | None  # load and generation to drop in all for a secure network, if that was found
-    violations: list[Breach]  # with the plan made
+    loadability: float | None = None  # on load and generation together, once connections and data are mended
+    weak_buses: list[Element] = field(default_factory=list)
+    saturated_gens: list[Element] = field(default_factory=list)
+    plan: list[RepairStep] = field(default_factory=list)
+    restored: bool = False  # pandapower solves the network with the plan made
+    secure: bool = False  # and every bus is then within 0.90-1.10 pu, with no branch or slack beyond its limits
+    min_vm_pu: float | None = None
+    max_vm_pu: float | None = None
+    shed_mw: float = 0.0
+    curtailed_mw: float = 0.0
+    secure_shed_mw: float | None = None  # load and generation to drop in all for a secure network, if that was found
+    violations: list[Breach] = field(default_factory=list)  # with the plan made
     notes: list[str] = field(default_factory=list)
     out: Path | None = None
     run: Path | None = None  # where the agents' episode is stored
@@ -124,7 +126,7 @@ def _is_slack_overloaded(net: Any) -> bool:
         for column in ("p_mw", "q_mvar"):
             low, high = rows[rows.in_service].reindex(columns=[f"min_{column}", f"max_{column}"]).astype(float).T.values
             output = net[f"res_{table}"][column][rows.index[rows.in_service]]
-            if ((output < low - LIMIT_SLACK) | (output > high + LIMIT_SLACK)).any():
+            if ((output < low - LIMIT_TOLERANCE_MVA) | (output > high + LIMIT_TOLERANCE_MVA)).any():
                 return True
     return False
 

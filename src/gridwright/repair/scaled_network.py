@@ -13,9 +13,9 @@ from gridwright.grid.loadability import bracket_collapse
 from gridwright.grid.solvers import compile_power_flow
 from gridwright.repair.control_groups import ControlGroup, find_control_groups
 from gridwright.repair.starts import is_collapsed, model_only
-from gridwright.repair.steps import NO_LOCKS, Locks
+from gridwright.repair.steps import NO_LOCKS, Locks, apply_steps
 
-Moves = dict[ControlKey, float]
+Moves = dict[ControlKey, float]  # the new position of each control that is moved
 Solve = Callable[[Factors], Solution | None]
 
 # A little above pandapower's own ten. What needs more is too near collapse to plan on.
@@ -35,11 +35,12 @@ class OperatingPoint(NamedTuple):
 
 
 class ScaledNetwork:
+    """Solves a network with some controls moved, and with a factor on each load and generator. `full` is all ones."""
+
     def __init__(self, net: Any, locks: Locks = NO_LOCKS) -> None:
         """Works on a copy of `net` that has only the options that change the equations."""
         net = type(net)({name: value.copy() if hasattr(value, "columns") else value for name, value in net.items()})
-        for step in model_only(net):
-            step.apply(net)
+        apply_steps(net, model_only(net))
         self.power_flow, self.locks = compile_power_flow(net), locks
         self.grid = self.power_flow.grid
         self.injectors = self.grid.injectors
@@ -60,6 +61,7 @@ class ScaledNetwork:
         )
 
     def solver(self, moves: Moves, **options: Any) -> Solve:
+        """The power flow with the moves made, as a function of the factors. `options` go to its `attempt`."""
         power_flow = self.moved(moves)
         return lambda factors: power_flow.scaled(factors).attempt(
             1.0, TOLERANCES_MVA[0], ITERATIONS, **self.start | options
@@ -75,6 +77,14 @@ class ScaledNetwork:
 
         return soundly
 
+    def solve_as_given(self, **options: Any) -> Solution | None:
+        """The sound solution at full power, with no control moved."""
+        return self.sound_solver({}, **options)(self.full)
+
+    def demand_pu(self, factors: Factors) -> Any:
+        """The net demand at each node, with these factors on the loads and generators."""
+        return self.injectors.by_node(factors, self.grid.n_nodes)
+
     def beyond_band_pu(self, solution: Solution, margin_pu: float = 0.0) -> Any:
         """For each node, how far it is below the secure band (positive) or above it (negative)."""
         vm_pu, (low, high) = np.abs(solution.v_pu), SECURE_BAND_PU
@@ -83,6 +93,23 @@ class ScaledNetwork:
 
     def excursion_pu(self, solution: Solution | None) -> float:
         return float(np.abs(self.beyond_band_pu(solution)).sum()) if solution else np.inf
+
+    def find_nose(self, moves: Moves) -> OperatingPoint | None:
+        """The point of collapse: the highest common factor on load and generation that solves.
+
+        Also stores in `start` whether later solves need a flat start.
+        """
+        scales = (1.0, *NEAR_SCALES, *FAR_SCALES)
+        for start, tried in ((self.start, scales), ({"flat_start": True}, scales[:: 5 if self.is_slow else 1])):
+            solve = self.solver(moves, **start)
+            if point := self.first_solved(self.sound_solver(moves, **start), tried):
+                self.start, scale = start, point.factors.max(initial=1e-9)
+                fails = min((each for each in tried if each > scale), default=None)
+                if fails is None or not len(point.factors):
+                    return self.nose_above(solve, point, 1 / 16)
+                limit = MAX_LOADABILITY if solve(self.full) else 1.0
+                return self.nose_above(solve, point, min(fails / scale - 1, 1), limit)
+        return None
 
     def nose_above(
         self, solve: Solve, point: OperatingPoint, stride: float, limit: float = MAX_LOADABILITY
@@ -103,6 +130,7 @@ class ScaledNetwork:
     def first_solved(
         self, solve: Solve, scales: tuple[float, ...], ray: Factors | None = None
     ) -> OperatingPoint | None:
+        """The first of the scales at which it solves. They multiply `ray`, which is by default the full power."""
         for scale in scales:
             if solution := solve(factors := scale * (self.full if ray is None else ray)):
                 return OperatingPoint(factors, solution)
@@ -129,4 +157,4 @@ def compile_network(net: Any, locks: Locks = NO_LOCKS) -> ScaledNetwork | None:
 
 
 def fast_flow_solves(network: ScaledNetwork | None) -> bool:
-    return network is not None and network.sound_solver({})(network.full) is not None
+    return network is not None and network.solve_as_given() is not None

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gridwright.errors import InputError
+from gridwright.grid.branches import SWITCHED_TABLES
 
 Action = Literal[
     "reconnect",
@@ -24,8 +25,6 @@ Action = Literal[
 ]
 OPTIONS = "user_pf_options"
 _NAMES_SHOWN = 3
-
-_SWITCHED = {"l": "line", "t": "trafo", "t3": "trafo3w"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class RepairStep:
 
     @classmethod
     def on(cls, net: Any, action: Action, table: str, ids: Iterable[int], column: str, **fields: Any) -> "RepairStep":
+        """A step on some rows of `net`, with their names and present value filled in."""
         frame = net[table]
         rows = [frame.index.get_loc(index) for index in ids]
         values = list(dict.fromkeys(frame[column].iloc[rows].dropna().tolist()))
@@ -90,6 +90,13 @@ class RepairStep:
         return f"{old} -> {new}" if self.old is not None or len(self.ids) < 2 else f"-> {new}"
 
 
+def apply_steps(net: Any, steps: list[RepairStep]) -> list[RepairStep]:
+    """Makes the steps for good, and returns them."""
+    for step in steps:
+        step.apply(net)
+    return steps
+
+
 @contextmanager
 def trying(net: Any, steps: Iterable[RepairStep]) -> Iterator[None]:
     """Makes the steps for the length of a block."""
@@ -97,8 +104,7 @@ def trying(net: Any, steps: Iterable[RepairStep]) -> Iterator[None]:
     originals = {step.table: net[step.table] for step in steps}
     try:
         net.update({name: table.copy() for name, table in originals.items()})
-        for step in steps:
-            step.apply(net)
+        apply_steps(net, steps)
         yield
     finally:
         net.update(originals)
@@ -127,6 +133,8 @@ def label(index: int, name: str | None) -> str:
 
 @dataclass(frozen=True)
 class Locks:
+    """The elements, by table and id, that no step may edit."""
+
     elements: frozenset[tuple[str, int]] = frozenset()
 
     @classmethod
@@ -134,7 +142,8 @@ class Locks:
         """Each name is `table`, `table:id` or `table:name`. A branch's switches are held with it."""
         held = {element for name in names for element in _named(net, name)}
         switches = zip(net.switch.index.tolist(), net.switch.et, net.switch.element, strict=True)
-        return cls(frozenset(held | {("switch", i) for i, et, at in switches if (_SWITCHED.get(et), at) in held}))
+        held |= {("switch", index) for index, et, at in switches if (SWITCHED_TABLES.get(et), at) in held}
+        return cls(frozenset(held))
 
     def hold(self, table: str, ids: Iterable[int]) -> bool:
         return any((table, index) in self.elements for index in ids)

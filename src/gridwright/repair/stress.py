@@ -1,43 +1,15 @@
-"""How far a network is from collapse when generation scales with load, where it gives way, and why."""
-
-from typing import Any
+"""Where a stressed network gives way, and why."""
 
 import numpy as np
 
-from gridwright.grid.flow import LIMIT_SLACK
+from gridwright.grid.flow import LIMIT_TOLERANCE_MVA
 from gridwright.grid.loadability import WEAK_BUSES, gens_above
 from gridwright.grid.sensitivity import Linearised
 from gridwright.repair.report import Element, NetworkFault
-from gridwright.repair.scaled_network import (
-    FAR_SCALES,
-    MAX_LOADABILITY,
-    NEAR_SCALES,
-    Moves,
-    OperatingPoint,
-    ScaledNetwork,
-)
+from gridwright.repair.scaled_network import OperatingPoint, ScaledNetwork
 from gridwright.repair.steps import name_of
 
 BALANCED_WITHIN = 0.1
-
-
-def find_nose(network: ScaledNetwork, moves: Moves) -> OperatingPoint | None:
-    """The point of collapse: the highest common factor on load and generation that solves.
-
-    Also stores in `network.start` whether later solves need a flat start.
-    """
-    scales = (1.0, *NEAR_SCALES, *FAR_SCALES)
-    for start, tried in ((network.start, scales), ({"flat_start": True}, scales[:: 5 if network.is_slow else 1])):
-        solve = network.solver(moves, **start)
-        if point := network.first_solved(network.sound_solver(moves, **start), tried):
-            network.start, scale = start, point.factors.max(initial=1e-9)
-            fails = min((each for each in tried if each > scale), default=None)
-            if fails is None or not len(point.factors):
-                return network.nose_above(solve, point, 1 / 16)
-            return network.nose_above(
-                solve, point, min(fails / scale - 1, 1), MAX_LOADABILITY if solve(network.full) else 1.0
-            )
-    return None
 
 
 def is_reached_by_stages(network: ScaledNetwork, nose: OperatingPoint) -> bool:
@@ -53,7 +25,7 @@ def is_reached_by_stages(network: ScaledNetwork, nose: OperatingPoint) -> bool:
 
 def explain(network: ScaledNetwork, nose: OperatingPoint | None) -> NetworkFault:
     """The cause, for a network whose data and start are not to blame."""
-    starts = (network.sound_solver({}, q_limits=False, flat_start=flat)(network.full) for flat in (False, True))
+    starts = (network.solve_as_given(q_limits=False, flat_start=flat) for flat in (False, True))
     if unlimited := next(filter(None, starts), None):
         grid = network.grid
         q_pu = unlimited.generation_pu.imag[grid.is_pv]
@@ -67,7 +39,9 @@ def explain(network: ScaledNetwork, nose: OperatingPoint | None) -> NetworkFault
     load_mw, generation_mw = (abs(demand_pu[side].real.sum()) * network.grid.base_mva for side in (is_load, ~is_load))
     by_generation = generation_mw > load_mw
     if nose:
-        by_generation = load_sensitivities(network, {}, nose, network.full)[~is_load].sum() > 0.5
+        prices = Linearised(network.power_flow, nose.solution).nose_prices(network.demand_pu(network.full))
+        shares_of_collapse = (prices[network.injectors.nodes].conj() * demand_pu).real  # they add up to 1
+        by_generation = shares_of_collapse[~is_load].sum() > 0.5
     if nose and by_generation and abs(generation_mw - load_mw) <= BALANCED_WITHIN * load_mw:
         # In a balanced network that split turns on where the slack is, so curtailing alone must bear it out.
         by_generation = network.solver({}, q_limits=False)(np.where(is_load, 1, 0.9 * nose.factors)) is not None
@@ -77,19 +51,9 @@ def explain(network: ScaledNetwork, nose: OperatingPoint | None) -> NetworkFault
     )
 
 
-def load_sensitivities(network: ScaledNetwork, moves: Moves, nose: OperatingPoint, direction: Any) -> Any:
-    """For each load and generator, how much loadability is lost per unit rise of its factor."""
-    prices = Linearised(network.moved(moves), nose.solution).nose_prices(growth_pu(network, direction))
-    return (prices[network.injectors.nodes].conj() * network.injectors.demand_pu).real
-
-
-def growth_pu(network: ScaledNetwork, direction: Any) -> Any:
-    return network.injectors.by_node(direction, network.grid.n_nodes)
-
-
 def weak_buses(network: ScaledNetwork, nose: OperatingPoint) -> list[Element]:
     """The buses whose voltage moves fastest at the nose."""
-    motion = Linearised(network.power_flow, nose.solution).motion(growth_pu(network, nose.factors))
+    motion = Linearised(network.power_flow, nose.solution).motion(network.demand_pu(nose.factors))
     fall = motion[network.grid.n_nodes :]
     bus_at = {node: bus for bus, node in reversed(network.grid.node_of_bus.items())}
     nodes = [node for node in np.argsort(-np.abs(fall), kind="stable").tolist() if node in bus_at and fall[node]]
@@ -97,7 +61,7 @@ def weak_buses(network: ScaledNetwork, nose: OperatingPoint) -> list[Element]:
 
 
 def saturated_gens(network: ScaledNetwork, nose: OperatingPoint) -> list[Element]:
-    ids = gens_above(network.power_flow, nose.solution, -LIMIT_SLACK)
+    ids = gens_above(network.power_flow, nose.solution, -LIMIT_TOLERANCE_MVA)
     return [_element(network, "gen", index, network.grid.gens[index].node, nose) for index in ids]
 
 

@@ -7,13 +7,12 @@ import numpy as np
 
 from gridwright.errors import InputError
 from gridwright.grid import reference_power_flow
-from gridwright.grid.branches import OpenPoints, all_branches
+from gridwright.grid.branches import OpenPoints, all_branches, islands
 from gridwright.grid.injectors import power_mva
-from gridwright.repair import stress
 from gridwright.repair.impossible_values import has_open_loop
 from gridwright.repair.report import NetworkFault, shortfall
 from gridwright.repair.scaled_network import ScaledNetwork, compile_network, fast_flow_solves
-from gridwright.repair.steps import Locks, RepairStep, fewest, trying
+from gridwright.repair.steps import Action, Locks, RepairStep, apply_steps, fewest, trying
 
 LOADS = ("load", "motor", "asymmetric_load")
 # A path costs this for each edit and its impedance besides, so the shorter of two equal repairs wins.
@@ -24,7 +23,8 @@ _OUT_OF_SERVICE = 100
 _ABLE_SLACK, _WEAK_SLACK = 50 * _EDIT, 1000 * _EDIT
 _REASONS = {"slack": "it is the largest generator there", "in_service": "nothing else can supply the load"}
 
-Cell = tuple[str, int, str]
+Cell = tuple[str, int, str]  # table, id and column
+_Tie = tuple[int, int, RepairStep]  # its two buses, and the step that closes it
 
 MOST_CLOSED = 4
 _WORTHWHILE = 0.1  # a tie must remove this share of what is wrong
@@ -34,31 +34,26 @@ Shortfall = tuple[bool, float]  # whether it fails to solve, and by how much it 
 
 def reconnect(net: Any, locks: Locks) -> tuple[NetworkFault | None, list[RepairStep]]:
     """Edits `net` until every load in service is supplied. Loads that nothing can reach are taken out."""
-    graph = _Graph(net, locks)
+    graph = _SupplyGraph(net, locks)
     distance, _ = graph.paths()
     has_slack, dark = bool((distance < _EDIT).any()), graph.load_mw[graph.has_load & (distance >= _EDIT)]
     if has_slack and not len(dark):
         return None, []
-    finding = NetworkFault("no_slack", "No external grid or slack generator is in service.")
     if has_slack:
-        finding = NetworkFault(
-            "island", f"{len(dark)} of the buses with load, {dark.sum():.6g} MW in all, reach no slack."
-        )
-    steps = []
+        detail = f"{len(dark)} of the buses with load, {dark.sum():.6g} MW in all, reach no slack."
+        finding = NetworkFault("island", detail)
+    else:
+        finding = NetworkFault("no_slack", "No external grid or slack generator is in service.")
+    added = []
     if np.isinf(distance).all():
         if any(_sources(net, set())):
             raise InputError("--lock holds every source out of use, so no load can be supplied. Free one.")
-        steps.append(_new_slack(net))
-        steps[0].apply(net)
-        graph = _Graph(net, locks)
+        added = apply_steps(net, [_new_slack(net)])
+        graph = _SupplyGraph(net, locks)
+    steps = []
     for table, index, column in graph.cells_to_set(everywhere=not graph.has_load.any()):
-        is_slack = table == "ext_grid" or column == "slack"
-        reason = _REASONS.get(column, "")
-        steps.append(
-            RepairStep.on(
-                net, "set_slack" if is_slack else "reconnect", table, [index], column, new=True, reason=reason
-            )
-        )
+        action: Action = "set_slack" if table == "ext_grid" or column == "slack" else "reconnect"
+        steps.append(RepairStep.on(net, action, table, [index], column, new=True, reason=_REASONS.get(column, "")))
     lost = net.bus.index[np.isinf(graph.paths()[0])]
     for table in LOADS:
         if len(rows := net[table][net[table].in_service & net[table].bus.isin(lost)]):
@@ -66,9 +61,7 @@ def reconnect(net: Any, locks: Locks) -> tuple[NetworkFault | None, list[RepairS
                 raise InputError(f"--lock holds a {table} that no free branch or generator can supply. Free either.")
             reason = "no branch or generator can supply it"
             steps.append(RepairStep.on(net, "shed_load", table, rows.index, "in_service", new=False, reason=reason))
-    for step in steps:
-        if step.action != "add_slack":
-            step.apply(net)
+    steps = added + apply_steps(net, steps)
     if has_slack:
         steps += _more_ties(net, locks, set(net.bus.index[distance >= _EDIT].tolist()))
     return finding, steps
@@ -89,10 +82,7 @@ def _more_ties(net: Any, locks: Locks, were_dark: set[int]) -> list[RepairStep]:
     if not ties or enough([]):
         return []
     switches = [step for step in ties if step.table == "switch"]
-    needed = next((fewest(steps, enough) for steps in (switches, ties) if steps and enough(steps)), [])
-    for step in needed:
-        step.apply(net)
-    return needed
+    return apply_steps(net, next((fewest(steps, enough) for steps in (switches, ties) if steps and enough(steps)), []))
 
 
 def _new_slack(net: Any) -> RepairStep:
@@ -101,8 +91,8 @@ def _new_slack(net: Any) -> RepairStep:
     return RepairStep("add_slack", "ext_grid", (index,), (None,), "bus", new=bus, reason=reason, is_guess=True)
 
 
-class _Graph:
-    """The buses, and one more node that stands for every slack."""
+class _SupplyGraph:
+    """The buses, and a root that stands for every slack. An edge costs the edits that would make it conduct."""
 
     def __init__(self, net: Any, locks: Locks) -> None:
         place = {bus: number for number, bus in enumerate(net.bus.index.tolist())}
@@ -131,11 +121,8 @@ class _Graph:
 
     def _can_run_alone(self, net: Any, edges: list[tuple[int, int, float, list[Cell]]]) -> set[int]:
         """The buses of each island whose generators have a `max_p_mw` that covers its load."""
-        from scipy.sparse import coo_matrix
-        from scipy.sparse.csgraph import connected_components
-
         ends = np.array([edge[:2] for edge in edges if not edge[3]], int).reshape(-1, 2)
-        island = connected_components(coo_matrix((np.ones(len(ends)), tuple(ends.T)), shape=(self.root,) * 2))[1]
+        island = islands(self.root, *ends.T)
         gens = net.gen[net.gen.in_service].reindex(columns=["bus", "max_p_mw"])
         spare_mw = -np.bincount(island, self.load_mw)
         np.add.at(spare_mw, island[net.bus.index.get_indexer(gens.bus)], gens.max_p_mw.astype(float).fillna(0))
@@ -210,53 +197,53 @@ def close_ties(net: Any, locks: Locks) -> list[RepairStep]:
     ties, standing = _most_promising(network, open_ties), _shortfall_of(net)
     for _ in range(MOST_CLOSED):
         tried = []
-        for steps in ties if standing[1] else ():
-            with trying(net, chosen + steps):
+        for tie in ties if standing[1] else ():
+            with trying(net, [*chosen, tie]):
                 if not has_open_loop(net):
-                    tried.append((_shortfall_of(net), steps))
-        best, steps = min(tried, key=lambda pair: pair[0], default=(standing, []))
-        if not best < (standing[0], standing[1] * (1 - _WORTHWHILE)):
+                    tried.append((_shortfall_of(net), tie))
+        tried.sort(key=lambda pair: pair[0])
+        if not (tried and tried[0][0] < (standing[0], standing[1] * (1 - _WORTHWHILE))):
             break
-        standing, chosen = best, chosen + steps
-        ties = [each for _, each in sorted(tried, key=lambda pair: pair[0]) if each is not steps][:3]
+        standing, best = tried[0]
+        chosen.append(best)
+        ties = [tie for _, tie in tried[1:4]]  # only the runners-up are tried again
     return chosen
 
 
-def _open_ties(net: Any, locks: Locks) -> list[tuple[int, int, list[RepairStep]]]:
-    """The ends of each branch that only switches keep open, and the steps that close it."""
+def _open_ties(net: Any, locks: Locks) -> list[_Tie]:
+    """The branches that only switches keep open."""
     if net.switch.closed.all():
         return []
     open_points, ties = OpenPoints(net), []
     for branch in all_branches(net):
         if (cells := open_points(branch)) and all(table == "switch" for table, *_ in cells):
             reason = f"it joins bus {branch.from_bus} to bus {branch.to_bus}; check protection and fault levels"
-            step = RepairStep.on(
-                net, "close_tie", "switch", [cell[1] for cell in cells], "closed", new=True, reason=reason
-            )
-            ties += [(branch.from_bus, branch.to_bus, [step])] * locks.allow([step])
+            step = RepairStep.on(net, "close_tie", "switch", [c[1] for c in cells], "closed", new=True, reason=reason)
+            if locks.allow([step]):
+                ties.append((branch.from_bus, branch.to_bus, step))
     return ties
 
 
-def _most_promising(network: ScaledNetwork, ties: list[tuple[int, int, list[RepairStep]]]) -> list[list[RepairStep]]:
+def _most_promising(network: ScaledNetwork, ties: list[_Tie]) -> list[RepairStep]:
     """The ties between live buses that have the largest voltage across them."""
     at, solution = network.grid.node_of_bus, network.solver({})(network.full)
     if solution is None:
-        if (nose := stress.find_nose(network, {})) is None:
+        if (nose := network.find_nose({})) is None:
             return []
         solution = nose.solution
     v_pu = solution.v_pu
-    across = [(abs(v_pu[at[start]] - v_pu[at[end]]), steps) for start, end, steps in ties if start in at and end in at]
+    across = [(abs(v_pu[at[start]] - v_pu[at[end]]), step) for start, end, step in ties if start in at and end in at]
     ranked = sorted((pair for pair in across if pair[0] > 1e-6), key=lambda pair: -pair[0])
-    return [steps for _, steps in ranked[: 3 if network.is_slow else 8]]
+    return [step for _, step in ranked[: 3 if network.is_slow else 8]]
 
 
 def _shortfall_of(net: Any) -> Shortfall:
     if (network := compile_network(net)) is None:
         return True, np.inf
     own = network.grid.net
-    if network.sound_solver({})(network.full) and reference_power_flow.converges(
+    if network.solve_as_given() and reference_power_flow.converges(
         own, **reference_power_flow.locked_options(own) | {"numba": False}
     ):
         return False, shortfall(own)
-    nose = stress.find_nose(network, {})
+    nose = network.find_nose({})
     return True, max(1 - float(nose.factors.max(initial=0)), 1e-3) if nose else np.inf

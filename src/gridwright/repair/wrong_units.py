@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridwright.repair.ranges import POWERS, Array, Mask, Measure, Values, survey
+from gridwright.repair.ranges import POWERS, Array, Mask, Measure, NetworkColumns, measure_all
 from gridwright.repair.steps import RepairStep, label, name_of
 
 _OHMS = 0.0  # stands for the base impedance, as a factor
@@ -27,7 +27,9 @@ _THOUSANDS = {
 }
 
 
-class Part(NamedTuple):
+class ScaledColumn(NamedTuple):
+    """A column, or some of its rows, whose values are off by a factor."""
+
     table: str
     column: str
     rows: tuple[int, ...] | None  # places in the table; None for the whole column
@@ -38,19 +40,19 @@ class Sign(NamedTuple):
     """A value outside its typical range, which a correction brings back."""
 
     text: str
-    is_firm: bool
-    is_size: bool
+    is_firm: bool  # too far out for heavy or light load to explain
+    is_size: bool  # too much power on a sound network would show it too
 
 
 @dataclass(frozen=True)
-class UnitError:
+class WrongUnit:
     """Some values in a wrong unit, with the network's measures before and after they are corrected."""
 
     net: Any
-    values: Values
+    values: NetworkColumns
     before: list[Measure]
-    parts: tuple[Part, ...]
-    halves: tuple["UnitError", ...] = ()  # if it joins two errors
+    parts: tuple[ScaledColumn, ...]
+    halves: tuple["WrongUnit", ...] = ()  # if it joins two errors
 
     @property
     def tables(self) -> set[str]:
@@ -67,13 +69,13 @@ class UnitError:
 
     @cached_property
     def after(self) -> list[Measure]:
-        corrected = Values(dict(self.values.columns), self.values.ids)
+        corrected = NetworkColumns(dict(self.values.columns), self.values.ids)
         corrected.is_per_unit = self.values.is_per_unit
         for part in self.parts:
             column = corrected.columns[part.table, part.column] = corrected(part.table, part.column).copy()
             rows = slice(None) if part.rows is None else list(part.rows)
             column[rows] /= np.broadcast_to(self._factors(part), column.shape)[rows]
-        return survey(corrected)
+        return measure_all(corrected)
 
     @cached_property
     def oddness(self) -> Array:
@@ -81,6 +83,7 @@ class UnitError:
 
     @cached_property
     def gain(self) -> float:
+        """The powers of ten by which the correction brings the network's figures nearer to their ranges."""
         return float(oddness(self.before).sum() - self.oddness.sum())
 
     @cached_property
@@ -94,7 +97,7 @@ class UnitError:
                 found.append(Sign(text, bool(old.impossible[row]), old.is_size))
         return found
 
-    def lesser(self) -> Iterator["UnitError"]:
+    def lesser(self) -> Iterator["WrongUnit"]:
         """The same values off by 100 or by 10 instead of 1,000, as after a slipped decimal point."""
         if all(part.factor in (1e3, 1e-3) for part in self.parts):
             for size in (100.0, 10.0):
@@ -114,14 +117,14 @@ class UnitError:
                 steps.append(RepairStep.on(self.net, "correct_data", part.table, rows, part.column, **edit))
         return steps
 
-    def _factors(self, part: Part) -> Any:
+    def _factors(self, part: ScaledColumn) -> Any:
         if part.factor == _KV:
             return self.values.kv(part.table)
         return self.values.kv("line", "from_bus") ** 2 / self.net.sn_mva if part.factor == _OHMS else part.factor
 
 
 def oddness(measures: list[Measure]) -> Array:
-    """For every figure of a survey, the powers of ten by which it is out of range."""
+    """For every figure of the measures, the powers of ten by which it is out of range."""
     return np.concatenate([np.abs(each.beyond) for each in measures])
 
 
@@ -136,32 +139,32 @@ def describe(net: Any, measure: Measure, rows: Mask) -> str:
 
 def odd_values(net: Any) -> list[str]:
     """The values that are far from any real equipment's."""
-    measures = (each for each in survey(Values.of(net)) if each.blames and each.impossible.any())
+    measures = (each for each in measure_all(NetworkColumns.of(net)) if each.blames and each.impossible.any())
     return list(dict.fromkeys(describe(net, each, each.impossible) for each in measures))
 
 
-def evident_errors(net: Any) -> list[UnitError]:
+def evident_errors(net: Any) -> list[WrongUnit]:
     """The errors that would explain a suspect value and leave the network more typical, best first."""
-    values = Values.of(net)
-    before = survey(values)
+    values = NetworkColumns.of(net)
+    before = measure_all(values)
     parts = dict.fromkeys(
         each for measure in before if measure.suspects.any() for each in _explanations(values, measure)
     )
-    errors = (UnitError(net, values, before, each) for each in parts if each)
+    errors = (WrongUnit(net, values, before, each) for each in parts if each)
     return sorted((each for each in errors if each.signs and each.gain > 0.1), key=lambda each: -each.gain)
 
 
-def possible_errors(net: Any) -> list[UnitError]:
+def possible_errors(net: Any) -> list[WrongUnit]:
     """Whole columns that are as typical in another unit as they are now."""
-    values = Values.of(net)
-    before = survey(values)
+    values = NetworkColumns.of(net)
+    before = measure_all(values)
     groups = dict.fromkeys(group for measure in before for group in _blamed(measure))
     parts = dict.fromkeys(_parts(values, *group, None, factor) for group in groups for factor in (1e3, 1e-3))
-    errors = (UnitError(net, values, before, each) for each in parts if each)
+    errors = (WrongUnit(net, values, before, each) for each in parts if each)
     return [each for each in errors if each.gain > -0.3 and _could_relieve(each.parts[0])]
 
 
-def _could_relieve(part: Part) -> bool:
+def _could_relieve(part: ScaledColumn) -> bool:
     """Whether the correction eases the network: less power or impedance, or a higher rating or voltage."""
     return (part.factor < 1) == part.column.endswith(("_mva", "_kv"))
 
@@ -172,7 +175,7 @@ def _blamed(measure: Measure) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield table or measure.table, tuple(columns.split("+"))
 
 
-def _explanations(values: Values, measure: Measure) -> Iterator[tuple[Part, ...]]:
+def _explanations(values: NetworkColumns, measure: Measure) -> Iterator[tuple[ScaledColumn, ...]]:
     worst = int((np.abs(measure.beyond) * measure.suspects).argmax())
     alike = np.flatnonzero(measure.suspects & (measure.beyond * measure.beyond[worst] > 0))
     for table, columns in _blamed(measure):
@@ -211,13 +214,15 @@ def _factors(column: str) -> tuple[float, ...]:
 
 
 def _parts(
-    values: Values, table: str, columns: tuple[str, ...], rows: tuple[int, ...] | None, factor: float
-) -> tuple[Part, ...]:
+    values: NetworkColumns, table: str, columns: tuple[str, ...], rows: tuple[int, ...] | None, factor: float
+) -> tuple[ScaledColumn, ...]:
     chosen = slice(None) if rows is None else list(rows)
-    return tuple(Part(table, each, rows, factor) for each in columns if (np.abs(values(table, each)[chosen]) > 0).any())
+    return tuple(
+        ScaledColumn(table, each, rows, factor) for each in columns if (np.abs(values(table, each)[chosen]) > 0).any()
+    )
 
 
-def _reason(part: Part) -> str:
+def _reason(part: ScaledColumn) -> str:
     if part.factor == _OHMS:
         return "it looks like ohms that were read as per unit"
     if part.factor == _KV:

@@ -5,10 +5,10 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 from gridwright.grid import solvers
-from gridwright.grid.controls import SECURE_BAND_PU as SECURE_BAND_PU
-from gridwright.grid.flow import LIMIT_SLACK, TOLERANCES_MVA, Flow, Violation, violations
+from gridwright.grid.controls import SECURE_BAND_PU
+from gridwright.grid.flow import LIMIT_TOLERANCE_MVA, TOLERANCES_MVA, Flow, Violation, violations
 from gridwright.grid.inventory import Inventory
-from gridwright.grid.loadability import CollapsePoint, diagnose, find_nose
+from gridwright.grid.loadability import CollapsePoint, collapse_point, find_nose
 from gridwright.grid.reference_power_flow import LOCKED_OPTIONS
 from gridwright.grid.state import GridState
 
@@ -22,6 +22,8 @@ _BUSES_NAMED = 5
 
 @dataclass(frozen=True)
 class Assessment:
+    """A state's power flow, the limits that it breaks, and its distance from collapse."""
+
     flow: Flow | None  # None if the state diverges
     violations: tuple[Violation, ...]
     fast_flow_agrees: bool
@@ -97,7 +99,7 @@ def assess_fast(state: GridState) -> Assessment:
     found = tuple(violations(flow, inventory)) if flow else ()
     nose = find_nose(power_flow)
     at_limits = _gens_at_limits(flow or (power_flow.flow(nose, inventory) if nose else None), inventory)
-    return Assessment(flow, found, True, diagnose(power_flow, nose), *at_limits)
+    return Assessment(flow, found, True, collapse_point(power_flow, nose), *at_limits)
 
 
 def assess_with_reference(state: GridState, goal: Goal) -> Assessment:
@@ -120,8 +122,8 @@ def _gens_at_limits(flow: Flow | None, inventory: Inventory) -> tuple[tuple[int,
     """The generators at their upper Q limit, and those at their lower."""
     q_mvar = {index: power.imag for index, power in flow.gen_mva.items()} if flow else {}
     return (
-        tuple(index for index, q in q_mvar.items() if q >= inventory.gens[index].max_q_mvar - LIMIT_SLACK),
-        tuple(index for index, q in q_mvar.items() if q <= inventory.gens[index].min_q_mvar + LIMIT_SLACK),
+        tuple(index for index, q in q_mvar.items() if q >= inventory.gens[index].max_q_mvar - LIMIT_TOLERANCE_MVA),
+        tuple(index for index, q in q_mvar.items() if q <= inventory.gens[index].min_q_mvar + LIMIT_TOLERANCE_MVA),
     )
 
 

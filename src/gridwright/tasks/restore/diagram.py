@@ -20,6 +20,7 @@ class Survey(NamedTuple):
 
 
 def survey(state: GridState, loadability: float, weak_buses: Sequence[int]) -> Survey:
+    """The voltages at the nose, and each bus's distance in branches from the weak buses."""
     import networkx
 
     power_flow, inventory = solvers.fast_power_flow_of(state), solvers.inventory_of(state)

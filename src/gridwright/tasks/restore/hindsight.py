@@ -6,18 +6,18 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
+from gridwright.grid.controls import SECURE_BAND_PU
 from gridwright.grid.inventory import Inventory
 from gridwright.grid.loadability import RESOLUTION
 from gridwright.tasks.counterfactual import weigh_offers
 from gridwright.tasks.protocol import Compute
 from gridwright.tasks.records import Diagram, Hindsight, Move, Pictures, Regret, Scene, Step, Turn
 from gridwright.tasks.restore.analysis import divergence_caption
-from gridwright.tasks.restore.assessment import SECURE_BAND_PU
 from gridwright.tasks.restore.diagram import Survey, lay_out, survey
-from gridwright.tasks.restore.maneuvers import Maneuver
+from gridwright.tasks.restore.maneuvers import Maneuver, setting
 from gridwright.tasks.restore.state import RestoreState
 
-_NOISE = 2 * RESOLUTION
+_NOISE = 2 * RESOLUTION  # a smaller difference between two moves means nothing
 _ALL_NOISE = 1.0
 
 
@@ -42,7 +42,7 @@ class _MoveScorer:
     """Weighs moves on one state, by the measure that the ranker uses there."""
 
     def __init__(self, state: RestoreState, seen: Survey, compute: Compute) -> None:
-        self.state, self.hops, self.compute = state, seen.hops_from_weak_area, compute
+        self.state, self.hops = replace(state, compute=compute), seen.hops_from_weak_area
         flow = state.assessment.flow
         self.mending_voltages = bool(state.goal == "secure" and flow and flow.excursion_pu(SECURE_BAND_PU))
         self.score = self._score(state)
@@ -50,7 +50,7 @@ class _MoveScorer:
         self.noise = _ALL_NOISE if flow and not self.mending_voltages else _NOISE
 
     async def regret(self, step: Step, after: RestoreState, turns: Sequence[Turn]) -> Regret:
-        ranking = await replace(self.state, compute=self.compute).ranking()
+        ranking = await self.state.ranking()
         known = {
             (maneuver := Maneuver.of(option.change)): self._move(maneuver, option.score, bool(option.reaches_goal))
             for place, option in enumerate(ranking)
@@ -66,7 +66,7 @@ class _MoveScorer:
             if maneuver not in known:
                 if self.state.why_illegal(maneuver):
                     return Move(proposal=proposal, legal=False)
-                moved = await replace(self.state, compute=self.compute).after(maneuver)
+                moved = await self.state.after(maneuver)
                 known[maneuver] = self._move(maneuver, self._score(moved), moved.assessment.meets(moved.goal))
             return known[maneuver]
 
@@ -88,22 +88,16 @@ class _MoveScorer:
         return -(flow.excursion_pu(SECURE_BAND_PU) if flow else len(state.inventory.bus_kv))
 
     def _move(self, maneuver: Maneuver, score: float, solves: bool) -> Move:
-        buses, old_value = _device(self.state.inventory, maneuver)
-        hops = min((self.hops[bus] for bus in buses if bus in self.hops), default=None)
-        facts = {"old_value": old_value, "hops_from_weak_area": hops}
+        inventory = self.state.inventory
+        hops = min((self.hops[bus] for bus in _buses_of(inventory, maneuver) if bus in self.hops), default=None)
+        facts = {"old_value": setting(inventory, *maneuver.change[:2]), "hops_from_weak_area": hops}
         return Move(proposal=maneuver.model_dump(), gain=round(score - self.score, 8), solves=solves, facts=facts)
 
 
-def _device(inventory: Inventory, maneuver: Maneuver) -> tuple[list[int], float]:
-    """A control's buses and its present setting."""
-    if maneuver.type == "GEN_V_SETPOINT":
-        gen = inventory.gens[maneuver.device_id]
-        return [gen.bus], gen.vm_pu
-    if maneuver.type == "SHUNT_STEP":
-        shunt = inventory.shunts[maneuver.device_id]
-        return [shunt.bus], shunt.step
-    tap = inventory.taps[maneuver.device_id]
-    return [tap.hv_bus, tap.lv_bus], tap.tap_pos
+def _buses_of(inventory: Inventory, maneuver: Maneuver) -> list[int]:
+    if maneuver.type == "TAP_ADJUSTMENT":
+        return [inventory.taps[maneuver.device_id].hv_bus, inventory.taps[maneuver.device_id].lv_bus]
+    return [(inventory.gens if maneuver.type == "GEN_V_SETPOINT" else inventory.shunts)[maneuver.device_id].bus]
 
 
 async def _survey(state: RestoreState, compute: Compute) -> Survey:
@@ -127,7 +121,7 @@ def _scene(state: RestoreState, seen: Survey, diagram: Diagram, step: Step | Non
         caption = divergence_caption(state.loadability)
     else:
         caption = "The power flow diverges at every load level."
-    moved = _device(state.inventory, Maneuver.model_validate(step.proposal))[0] if step and step.applied else []
+    moved = _buses_of(state.inventory, Maneuver.model_validate(step.proposal)) if step and step.applied else []
     return Scene(
         vm_pu=[round(vm_pu[bus], 4) if bus in vm_pu else None for bus in diagram.buses],
         caption=caption,

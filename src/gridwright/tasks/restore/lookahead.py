@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridwright.grid import solvers
+from gridwright.grid.controls import SECURE_BAND_PU
 from gridwright.grid.fast_power_flow import FastPowerFlow, Phasors, Solution
 from gridwright.grid.inventory import Inventory
 from gridwright.grid.loadability import bracket_nose, loadability_at, solve_at
@@ -17,7 +18,7 @@ from gridwright.grid.sensitivity import Linearised, loadability_gains
 from gridwright.grid.state import Change, GridState
 from gridwright.tasks.beam import BeamNode, Plan
 from gridwright.tasks.protocol import Compute
-from gridwright.tasks.restore.assessment import SECURE_BAND_PU, Goal, assess_with_reference
+from gridwright.tasks.restore.assessment import Goal, assess_with_reference
 from gridwright.tasks.restore.maneuvers import IllegalManeuverError, Maneuver, legal_changes, resolve
 from gridwright.tasks.restore.search import MoveTrial, meets, saturated_gens, try_out
 

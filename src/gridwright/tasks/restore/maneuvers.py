@@ -16,8 +16,8 @@ _MATCH_TOLERANCE = 1e-10
 OWN_STEPS = "own_steps"  # a maneuver moves it by one position
 OWN_RANGES = "own_ranges"  # a maneuver moves it to any position
 
-Kind = Literal["GEN_V_SETPOINT", "SHUNT_STEP", "TAP_ADJUSTMENT"]
-_QUANTITY: dict[Kind, Quantity] = {
+ManeuverType = Literal["GEN_V_SETPOINT", "SHUNT_STEP", "TAP_ADJUSTMENT"]
+_QUANTITY: dict[ManeuverType, Quantity] = {
     "GEN_V_SETPOINT": "gen.vm_pu",
     "SHUNT_STEP": "shunt.step",
     "TAP_ADJUSTMENT": "trafo.tap_pos",
@@ -35,7 +35,7 @@ class Maneuver(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    type: Kind
+    type: ManeuverType
     device_id: int = Field(description="The id of the generator, shunt or transformer; not its bus.")
     new_value: float = Field(allow_inf_nan=False, description="The new setpoint in pu, shunt step or tap position.")
 
@@ -78,7 +78,7 @@ class Maneuver(BaseModel):
 
 
 class IllegalManeuverError(Exception):
-    pass
+    """Its text says why the rules forbid a maneuver."""
 
 
 def unwrapped(entry: Any) -> Any:
@@ -120,7 +120,7 @@ def resolve(maneuver: Maneuver, inventory: Inventory, saturated_gens: Collection
     raise IllegalManeuverError(f"{name} {index} can move only to {' or '.join(f'{each:.12g}' for each in targets)}")
 
 
-def own_ranges(inventory: Inventory) -> Iterator[tuple[Kind, int, float, float]]:
+def own_ranges(inventory: Inventory) -> Iterator[tuple[ManeuverType, int, float, float]]:
     """Each control that a maneuver can move under the network's own rules, with its lowest and highest position."""
     for (quantity, index), control in inventory.controls.items():
         if quantity in _KIND and _targets(inventory, quantity, index):
@@ -128,6 +128,7 @@ def own_ranges(inventory: Inventory) -> Iterator[tuple[Kind, int, float, float]]
 
 
 def setting(inventory: Inventory, quantity: Quantity, index: int) -> float:
+    """A control's present position."""
     if quantity == "gen.vm_pu":
         return inventory.gens[index].vm_pu
     return inventory.shunts[index].step if quantity == "shunt.step" else inventory.taps[index].tap_pos

@@ -5,13 +5,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from gridwright.grid import solvers
+from gridwright.grid.controls import SECURE_BAND_PU
 from gridwright.grid.fast_power_flow import FastPowerFlow, Solution
-from gridwright.grid.flow import LIMIT_SLACK, violations
+from gridwright.grid.flow import LIMIT_TOLERANCE_MVA, violations
 from gridwright.grid.inventory import Inventory
 from gridwright.grid.loadability import find_nose, gens_at_q_limit, loadability_at, rank_by_loadability, solve_at
 from gridwright.grid.sensitivity import loadability_gains
 from gridwright.grid.state import Change, GridState
-from gridwright.tasks.restore.assessment import SECURE_BAND_PU, SLOTS, Goal, assess_with_reference
+from gridwright.tasks.restore.assessment import SLOTS, Goal, assess_with_reference
 from gridwright.tasks.restore.maneuvers import Maneuver, legal_changes
 
 Noses = Callable[[GridState], Solution | None]  # `nose_of`, with a memory for the length of one search
@@ -20,7 +21,7 @@ Plan = tuple[Change, ...]
 BEAM_WIDTH = 3
 
 
-class Option(NamedTuple):
+class RankedMove(NamedTuple):
     """A move and its effect according to the fast power flow. None means that it was not measured."""
 
     change: Change
@@ -42,6 +43,8 @@ class Option(NamedTuple):
 
 
 class MoveTrial(NamedTuple):
+    """What the fast power flow says of a state at full load."""
+
     converges: bool
     reaches_goal: bool
     breaks_limits: bool | None = None
@@ -73,12 +76,12 @@ def nose_of(state: GridState) -> Solution | None:
 
 def weigh(
     state: GridState, changes: Sequence[Change], goal: Goal, n_exact: int | None = None, noses: Noses | None = None
-) -> list[Option]:
+) -> list[RankedMove]:
     """The changes by score, the highest first: loadability or, for the secure goal once the state solves, voltages."""
     return _weigh(state, (noses or nose_of)(state), changes, goal, n_exact, noses)
 
 
-def rank(state: GridState, changes: Sequence[Change], goal: Goal, loadability: float) -> list[Option]:
+def rank(state: GridState, changes: Sequence[Change], goal: Goal, loadability: float) -> list[RankedMove]:
     """The one ranking that `greedy`, the ranker and regret share: what reaches the goal, and then by score.
 
     `loadability` is the state's own, which spares the search for its nose.
@@ -94,13 +97,13 @@ def _weigh(
     goal: Goal,
     n_exact: int | None,
     noses: Noses | None,
-) -> list[Option]:
+) -> list[RankedMove]:
     power_flow, inventory = solvers.fast_power_flow_of(state), solvers.inventory_of(state)
     nose_after = (lambda change: noses(state.changed([change]))) if noses else None
     mending_voltages = goal == "secure" and bool(try_out(power_flow, inventory, goal).excursion_pu)
     options = []
     for change, loadability, exact, searched in rank_by_loadability(power_flow, nose, changes, n_exact, nose_after):
-        option = Option(change, loadability, loadability, exact)
+        option = RankedMove(change, loadability, loadability, exact)
         if mending_voltages or (searched and loadability >= 1):
             trial = try_out(power_flow.changed([change]), inventory, goal, likely_solves=True)
             option = option._replace(**trial._asdict())
@@ -183,7 +186,7 @@ def _witness_moves(state: GridState, noses: Noses) -> list[Change]:
     power_flow, inventory = solvers.fast_power_flow_of(state), solvers.inventory_of(state)
     unlimited = power_flow.solve(q_limits=False)
     outputs_mva = power_flow.flow(unlimited, inventory).gen_mva if unlimited else {}
-    floored = {i for i, power in outputs_mva.items() if power.imag < inventory.gens[i].min_q_mvar - LIMIT_SLACK}
+    floored = {i for i, power in outputs_mva.items() if power.imag < inventory.gens[i].min_q_mvar - LIMIT_TOLERANCE_MVA}
     return [
         change
         for change in legal_now(state, noses)

@@ -7,14 +7,14 @@ from itertools import islice
 from typing import Any
 
 from gridwright.grid import solvers
+from gridwright.grid.controls import SECURE_BAND_PU
 from gridwright.grid.inventory import Inventory
 from gridwright.grid.state import Change, GridState
 from gridwright.tasks.protocol import Candidate, Check, Compute
 from gridwright.tasks.restore import search
-from gridwright.tasks.restore.assessment import SECURE_BAND_PU, Assessment, Goal, assess_fast, assess_with_reference
+from gridwright.tasks.restore.assessment import Assessment, Goal, assess_fast, assess_with_reference
 from gridwright.tasks.restore.lookahead import GridPosition
 from gridwright.tasks.restore.maneuvers import IllegalManeuverError, Maneuver, legal_changes, own_ranges, resolve
-from gridwright.tasks.restore.search import Option
 
 _BUSES_LISTED = 100
 
@@ -92,11 +92,11 @@ class RestoreState:
         report = moved.summary() | {"loadability_gain": rounded(gain)}
         return Check(valid=True, fails=moved.assessment.flow is None, report=report)
 
-    async def ranking(self) -> list[Option]:
+    async def ranking(self) -> list[search.RankedMove]:
         """Every legal maneuver, best first. `greedy`, the ranker and regret all use this one ranking."""
         return await self.compute(search.rank, self.grid, self._legal_changes, self.goal, self.loadability)
 
-    async def weigh(self, maneuvers: Sequence[Maneuver] | None = None, n_exact: int = 1) -> list[Option]:
+    async def weigh(self, maneuvers: Sequence[Maneuver] | None = None, n_exact: int = 1) -> list[search.RankedMove]:
         """The given legal maneuvers, or all, by score. At least the first `n_exact` by sensitivity are solved."""
         changes = self._legal_changes if maneuvers is None else tuple(each.change for each in maneuvers)
         return await self.compute(search.weigh, self.grid, changes, self.goal, n_exact)

@@ -10,7 +10,7 @@ from gridwright.errors import InputError
 from gridwright.files import user_path, validated
 from gridwright.sweep.workers import open_workers
 from gridwright.tasks.restore.corpus import RestoreCorpus
-from gridwright.tasks.restore.generation.corpus import Kind, generate_corpus
+from gridwright.tasks.restore.generation.corpus import ScenarioKind, generate_corpus
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def generate_restore(
     """
     if count < 1:
         raise InputError("--count: must be at least 1.")
-    kind = validated({"scenario_class": scenario_class.replace("-", "_"), "goal": goal}, Kind, "Options")
+    kind = validated({"scenario_class": scenario_class.replace("-", "_"), "goal": goal}, ScenarioKind, "Options")
 
     async def work() -> RestoreCorpus:
         async with open_workers(scheduler) as workers:

@@ -1,22 +1,28 @@
-"""`restore`."""
+"""`restore`: diagnoses and repairs a user's own network, with or without agents."""
 
+import copy
 import logging
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate
+from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridwright.errors import InputError, StoppedEarlyError
-from gridwright.files import user_path, write_whole
+from gridwright.files import file_errors, user_path, write_whole
+from gridwright.grid.state import GridState
 from gridwright.network_files import is_matpower, read_network
-from gridwright.repair.diagnosis import Diagnosis, Undecided, diagnose
-from gridwright.repair.repair import as_checked_json, repair, undecided, wants_plan
+from gridwright.repair.diagnosis import Diagnosis, diagnose
+from gridwright.repair.repair import as_checked_json, repair, wants_plan
 from gridwright.repair.report import Repair, RepairOptions
-from gridwright.repair.scaled_network import Moves
-from gridwright.tasks.restore.commands import repair_case
+from gridwright.repair.scaled_network import NEAR_SCALES, Moves, ScaledNetwork
+from gridwright.tasks.restore.corpus import RestoreCorpus, Scenario, write_corpus
+from gridwright.tasks.restore.maneuvers import OWN_RANGES, Maneuver
+from gridwright.tasks.restore.own_network import for_episodes
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -54,11 +60,11 @@ def restore(
     read = read_network(path)
     with _quiet_pandapower():
         found = diagnose(read.net, str(path), [lock] if isinstance(lock, str) else lock, pick)
-    if isinstance(found, Undecided):
+    if isinstance(found, Repair):
         unwritten = [f"{target} was not written, as no candidate has been picked."] if target else []
-        return replace(undecided(found), notes=read.notes + found.notes + unwritten)
+        return replace(found, notes=read.notes + found.notes + unwritten)
     moves: Moves = {}
-    if has_agents and wants_plan(found, options) and repair_case.has_work_for_agents(found):
+    if has_agents and wants_plan(found, options) and _has_work_for_agents(found):
         name = re.sub(r"[^\w.-]", "_", f"restore-{path.stem}")
         folder = user_path(run_folder) if run_folder else Path("runs/results") / name
         arm = {"graphs": graph or "single_agent", "models": model, "tools": tools or "power_flow+ranker+sandbox"}
@@ -69,10 +75,8 @@ def restore(
         report, net = repair(found, options, moves)
         text = as_checked_json(net, str(path)) if target and net is not None else None
     if target and text:
-        try:
+        with file_errors(target):
             write_whole(target, text)
-        except OSError as error:
-            raise InputError(f"--out: {target} cannot be written ({error.strerror}). Choose another path.") from error
     elif target:
         notes.append(f"{target} was not written, as there is no file that pandapower solves.")
     return replace(report, notes=read.notes + report.notes + notes, out=target if text else None, run=folder)
@@ -97,10 +101,8 @@ def _ask_agents(
     from gridwright.sweep.campaign import Campaign
 
     check_out_folder(folder)
-    try:
-        data = repair_case.write_case(found, name, folder)
-    except OSError as error:
-        raise InputError(f"--run-folder: {folder} cannot be written ({error.strerror}). Choose another.") from error
+    with file_errors(folder, cure="Choose another --run-folder."):
+        data = _write_case(found, name, folder)
     campaign = Campaign(name=name, data=str(data.resolve()), graphs=("single_agent",))
     result = run(campaign, out=folder, chat_models=chat_models, **choices)
     with open_run(folder) as store:
@@ -110,7 +112,48 @@ def _ask_agents(
         raise StoppedEarlyError(f"Stopped early: {why}\nRun the same command to resume.")
     applied = [step.proposal for step in episode.outcome.steps if step.applied and step.proposal]
     note = f"The agents' episode ended in {episode.outcome.status} after {len(applied)} maneuvers."
-    return repair_case.best_moves(found.network, applied), [note]
+    return _best_moves(found.network, applied), [note]
+
+
+def _has_work_for_agents(found: Diagnosis) -> bool:
+    """They move generators, shunts and two-winding taps, and stop at secure voltages."""
+    network = found.network
+    is_theirs = (
+        key[0] in ("shunt.step", "trafo.tap_pos") or (key[0] == "gen.vm_pu" and len(each.element_ids) == 1)
+        for key, each in network.controls.items()
+    )
+    return any(is_theirs) and bool(network.excursion_pu(network.solver({})(network.full)))
+
+
+def _write_case(found: Diagnosis, name: str, run_folder: Path) -> Path:
+    """Stores the network, with its connections and data mended, in a folder named for its content."""
+    network = for_episodes(copy.deepcopy(found.net), OWN_RANGES, name)
+    folder = run_folder / ".cases" / network.sha256[:16]  # hidden, as a run starts only in an empty folder
+    write_corpus(RestoreCorpus(name, name, folder, "secure", {"grid": Scenario("grid", GridState(network))}), {}, [{}])
+    return folder
+
+
+def _best_moves(network: ScaledNetwork, applied: Iterable[dict[str, Any]]) -> Moves:
+    """The controls at the best point of the episode: agents may go on past it, and make things worse."""
+    moved = (Maneuver.model_validate(each).change for each in applied)
+    # A locked control stays, and a parallel transformer takes the others with it.
+    changes = [
+        {key: to}
+        for change in moved
+        for key, group in network.controls.items()
+        if (to := group.position_for(change)) is not None
+    ]
+    start: Moves = {}
+    states = accumulate(changes, or_, initial=start)
+
+    def shortfall(moves: Moves) -> tuple[float, float]:
+        solve = network.solver(moves)
+        if solution := solve(network.full):
+            return -1.0, network.excursion_pu(solution)
+        inside = network.first_solved(solve, NEAR_SCALES)
+        return -float(network.nose_above(solve, inside, 1 / 16, 1.0).factors.max()) if inside else 0.0, 0.0
+
+    return min(states, key=shortfall)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ FRUITLESS_HARD_TRIALS = 6  # a user's network may have no hard scenario, and eac
 _TRIAL = TypeAdapter[Found | None](Found | None)
 
 
-class Kind(Settings):
+class ScenarioKind(Settings):
     scenario_class: Literal["load_pocket", "mis_set"] = "load_pocket"
     goal: Literal["stable", "secure"] = "stable"
 
@@ -56,7 +56,7 @@ async def generate_corpus(
     compute: Compute,
     on_found: Callable[[int], None],
     *,
-    kind: Kind,
+    kind: ScenarioKind,
     n_workers: int,
 ) -> RestoreCorpus:
     """Makes `count` scenarios from distinct pockets, the hard ones first, for as long as the network yields some.

@@ -19,6 +19,8 @@ _MAX_SEARCH, _HANDOVER_NODES = 6e6, 5000
 
 
 class Found(BaseModel):
+    """A scenario made from one pocket, as its checkpoint stores it."""
+
     profile: Profile
     anchor_bus: int
     scale_pu: float
