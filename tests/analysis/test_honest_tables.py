@@ -13,7 +13,7 @@ from scipy.stats import binomtest, ttest_rel
 import gridwright
 from gridwright.analysis.report import gather
 from gridwright.analysis.success import summarise
-from gridwright.store.journal import CellJournal
+from gridwright.store.journal import Journal
 from gridwright.store.queue import enqueue, save_pending_reason
 from gridwright.store.store import Store, StoredEpisode
 from gridwright.tasks.protocol import Case
@@ -91,7 +91,7 @@ def test_unscored_episodes_show_as_a_range_in_every_view(cli, tmp_path):
     write_run(tmp_path, [arm(), arm(model="m2")], lambda n, case, _: statuses[n][case], cases=11)
     with Store(tmp_path, write=True) as store:
         left = next(each.id for each in store.listing() if each.status == "PENDING")
-        CellJournal(store, left)
+        Journal(store, left)
         save_pending_reason(store, left, "the server is down")
     done = cli("report", tmp_path)
     assert "100% (57%-100%), could be 50%-100%" in done.out
@@ -307,7 +307,7 @@ def test_show_tells_started_waiting_and_removed_episodes_apart(cli, tmp_path):
         enqueue(store, '{"data":null}', [arm()], [Case(str(n), "", {}) for n in range(4)], 1)
         pending = [each for each in store.listing() if each.status == "PENDING"]
         started, waiting, _ = (each.id for each in pending if not each.removed)
-        CellJournal(store, started)
+        Journal(store, started)
         for each in pending:
             save_pending_reason(store, each.id, "no quota")
     listed = cli("show", tmp_path).out

@@ -87,7 +87,7 @@ def guesses(episodes):
 
 def changes():
     with Store(Path("run")) as store:
-        return [each.changes for each in store.replacements().values()]
+        return list(store.replacements().values())
 
 
 def results(requests):

@@ -91,14 +91,14 @@ def test_what_a_killed_start_or_a_tool_leaves_is_no_obstacle(start, workspace, n
 
 def test_a_tasks_names_never_replace_the_exports_own(workspace):
     task = toy.Toy()
-    task.cases = [Case("0", "", {"id": "tag", "model": "tag", "grid": "small"})]
+    task.cases = [Case("0", "", {"id": "tag", "model": "tag", "grid": "small", "margin": "wide"})]
     result = {"case": 1, "model": 2, "status": 3, "result_case": 4, "tokens_input": 5, "margin": 6}
     with mock.patch.object(toy.Attempt, "conclude", mock.AsyncMock(return_value=result)):
         toy.sweep("t:a", task=task, chat_models={"t:a": Scripted(replies=[propose({"number": 0})])})
     (episode,), (stored,) = gridwright.export("run"), gridwright.episodes("run")
     own = {"id": stored.id, "case": "0", "model": "t:a", "status": "SUCCESS", "grid": "small", "margin": 6}
     apart = {"tag_id": "tag", "tag_model": "tag", "result_result_case": 1, "result_model": 2, "result_status": 3}
-    assert episode.items() >= (own | apart | {"result_case": 4, "result_tokens_input": 5}).items()
+    assert episode.items() >= (own | apart | {"result_case": 4, "result_tokens_input": 5, "tag_margin": "wide"}).items()
 
 
 @pytest.mark.parametrize(

@@ -392,7 +392,7 @@ def test_a_graph_that_catches_an_outage_is_not_scored_for_it(workspace):
 )
 def test_only_stated_limits_are_scored(workspace, monkeypatch, graph, status, told):
     if status != "SUCCESS":
-        monkeypatch.setattr("gridwright.episode.playing.MAX_GRAPH_STEPS", 50)
+        monkeypatch.setattr("gridwright.episode.runner.MAX_GRAPH_STEPS", 50)
     toy.sweep("builtin:follower", **own_graph(workspace, **graph))
     (episode,) = gridwright.export("run")
     assert (episode["status"], episode["scored"], told in episode["ending"]) == (status, status == "SUCCESS", True)

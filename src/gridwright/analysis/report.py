@@ -109,7 +109,7 @@ def gather(stores: Sequence[Store], *, replaced: bool = False) -> Report:
         notices.append(left_out(hidden))
     for store in stores if replaced else ():
         names = labels_in(store)
-        notices += [f"{names[key]}: {'; '.join(it.changes)}" for key, it in store.replacements().items() if it.changes]
+        notices += [f"{names[key]}: {'; '.join(changes)}" for key, changes in store.replacements().items() if changes]
     if unreviewed := sum(bool(outcome.review_error) for _, outcome in done):
         notices.append(f"The review of {counted(unreviewed, 'episode')} failed. `report --recompute` tries again.")
     return Report(

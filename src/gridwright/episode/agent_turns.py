@@ -1,4 +1,4 @@
-"""Holds an agent that runs its own loop to the rules of a turn, and records its turns as a built-in role's are.
+"""`episode.model()` and `episode.tools`, for an agent that runs its own loop. It is held to the rules of a turn.
 
 The agent makes the calls, so its conversations have to be recognised. A request continues the conversation that its
 last reply came from, and a tool call belongs to the reply that made it. A turn is one conversation in one slot.
@@ -6,13 +6,17 @@ last reply came from, and a tool call belongs to the reply that made it. A turn 
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 from opentelemetry.trace import Span, use_span
+from pydantic import InstanceOf, SkipValidation
 
 from gridwright.episode.parts import PROPOSE, Submission
 from gridwright.episode.turn import BoundRole, OpenTurn, Slip, broken_off, call_attributes, calls_of
@@ -29,23 +33,56 @@ _CONVERSATION = "gridwright_conversation"  # in a reply's metadata, which no ser
 _WAIT_FOR_EARLIER_CALL_S = 0.5  # after which the agent is taken to have skipped it
 
 
+class AgentTool(BaseTool):
+    """One of the arm's tools, or `propose`. The episode checks its arguments, so that a slip is recorded."""
+
+    definition: SkipValidation[dict[str, Any]]  # in OpenAI's format
+    calls: InstanceOf[EpisodeCalls]
+    answer: Callable[[Call], Coroutine[Any, Any, ToolMessage]]
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return ({"name": self.name, "args": tool_input, "id": tool_call_id or ""},), {}
+
+    def _run(self, call: Call) -> ToolMessage | str:
+        return self.calls.wait_for(lambda: self._arun(call))
+
+    async def _arun(self, call: Call) -> ToolMessage | str:
+        result = await self.calls.on_own_loop(self.answer(call))
+        return result if call["id"] else result.text
+
+
+class AgentModel(MeteredModel):
+    """A role's model, whose calls the episode records as turns."""
+
+    send: Callable[[Sequence[BaseMessage], BoundModel], Awaitable[AIMessage]]
+
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[LanguageModelInput, AIMessage]:
+        return super().bind_tools(
+            [each.definition if isinstance(each, AgentTool) else each for each in tools], **options
+        )
+
+    async def reply_to(self, messages: Sequence[BaseMessage], bound: BoundModel) -> AIMessage:
+        return await self.send(messages, bound)
+
+
 @dataclass(eq=False)
 class _Conversation:
     number: int
     role: str
     current: OpenTurn | None = None
     span: Span | None = None
+    end_span: Callable[[], None] = lambda: None  # a second call does nothing
     reprompts_left: int = 0
 
 
 @dataclass(eq=False)
-class _Awaited:
+class _ExpectedCall:
     """A tool call that a model has made, and that the agent is expected to pass on."""
 
     conversation: _Conversation
     written: Call
     sent: Mapping[str, Any]  # as the agent was given it
-    earlier: "_Awaited | None"  # the call before it in the same reply
+    earlier: "_ExpectedCall | None"  # the call before it in the same reply
     refusal: str = ""  # why it may not run, if its whole reply was at fault
     arrived: asyncio.Event = field(default_factory=asyncio.Event)
     finished: asyncio.Event = field(default_factory=asyncio.Event)
@@ -53,7 +90,7 @@ class _Awaited:
 
 @dataclass(eq=False, repr=False)
 class AgentTurns:
-    """Make it inside the episode's root span, and close it there."""
+    """Records an agent's calls as turns, as a built-in role's are. Make it inside the episode's root span."""
 
     referee: Referee
     calls: EpisodeCalls
@@ -67,19 +104,18 @@ class AgentTurns:
     def __post_init__(self) -> None:
         self._conversations: list[_Conversation] = []
         self._latest: _Conversation | None = None
-        self._awaited: dict[tuple[str, str], list[_Awaited]] = {}  # by id and name; parallel replies may share ids
+        self._awaited: dict[tuple[str, str], list[_ExpectedCall]] = {}  # by id and name; parallel replies may share ids
         self._root, self._proposing = copy_context(), asyncio.Lock()
-        self._span_closers: dict[_Conversation, Callable[[], None]] = {}
 
     def close(self) -> None:
-        while self._span_closers:
-            self._span_closers.popitem()[1]()
+        for conversation in reversed(self._conversations):
+            conversation.end_span()
 
     async def send(
         self, model: MeteredModel, is_closing: bool, messages: Sequence[BaseMessage], bound: BoundModel
     ) -> AIMessage:
         """Makes one of the agent's model calls."""
-        await self._require_going(may_be_done=is_closing or not self.proposers)
+        await self._raise_if_ended(may_be_done=is_closing or not self.proposers)
         conversation = self._conversation_of(model.role, messages)
         current = self._turn_of(conversation)
         with self._inside(conversation):
@@ -97,13 +133,13 @@ class AgentTurns:
         waiting = self._awaited.get((call["id"], call["name"]), [])
         awaited = next((each for each in waiting if each.sent["args"] == call["args"]), next(iter(waiting), None))
         if awaited is None:  # the agent's code made this call
-            await self._require_going(may_be_done=False)
+            await self._raise_if_ended(may_be_done=False)
             return await self._run(self._latest or self._new_conversation(next(iter(self.roles))), call)
         waiting.remove(awaited)
         awaited.arrived.set()
         try:
             await _wait_for_earlier_calls(awaited)
-            await self._require_going(may_be_done=True)
+            await self._raise_if_ended(may_be_done=True)
             if awaited.refusal:
                 return _result(call, awaited.refusal, is_error=True)
             is_edited = awaited.sent["args"] != call["args"]
@@ -111,15 +147,15 @@ class AgentTurns:
         finally:
             awaited.finished.set()
 
-    async def _require_going(self, *, may_be_done: bool) -> None:
-        await self.calls.require_going()
+    async def _raise_if_ended(self, *, may_be_done: bool) -> None:
+        await self.calls.raise_if_ended()
         if self.referee.done and not may_be_done:
             await self.calls.raise_ending(EpisodeEnded("BUDGET_EXHAUSTED", ""))
 
     async def _expect_calls(
         self, conversation: _Conversation, current: OpenTurn, reply: AIMessage, bound: BoundModel
     ) -> None:
-        """Records a reply's slips, and notes its calls to the episode's tools. The agent's own tools are its affair."""
+        """Records a reply's slips, and notes its calls to the episode's tools. Other tools are left to the agent."""
         if not (self.proposers and bound.tool_schemas):
             return
         ours, calls, refusal = current.bound.model.tool_schemas, calls_of(reply), ""
@@ -129,7 +165,7 @@ class AgentTurns:
         earlier = None
         for written, sent in zip(calls, reply.tool_calls, strict=True):
             if sent["name"] in ours and sent["name"] in bound.tool_schemas:
-                earlier = _Awaited(conversation, written, sent, earlier, refusal)
+                earlier = _ExpectedCall(conversation, written, sent, earlier, refusal)
                 self._awaited.setdefault((written["id"], sent["name"]), []).append(earlier)
             elif sent["name"] not in bound.tool_schemas and not refusal:
                 try:
@@ -146,24 +182,17 @@ class AgentTurns:
                 earlier.refusal, earlier = refusal, earlier.earlier
 
     async def _run(self, conversation: _Conversation, call: Call) -> ToolMessage:
-        if call["name"] == PROPOSE:
-            async with self._proposing:
-                return await self._run_in_turn(conversation, call, self._propose)
-        return await self._run_in_turn(conversation, call, self._use_tool)
+        is_proposal = call["name"] == PROPOSE
+        async with self._proposing if is_proposal else nullcontext():
+            if self.referee.done:
+                return _result(call, "Not run: the episode is over.", is_error=True)
+            current = self._turn_of(conversation)
+            with self._inside(conversation):
+                if is_proposal:
+                    return await self._propose(conversation, current, call)
+                return await self._use_tool(current, call)
 
-    async def _run_in_turn(
-        self,
-        conversation: _Conversation,
-        call: Call,
-        run: Callable[[_Conversation, OpenTurn, Call], Awaitable[ToolMessage]],
-    ) -> ToolMessage:
-        if self.referee.done:
-            return _result(call, "Not run: the episode is over.", is_error=True)
-        current = self._turn_of(conversation)
-        with self._inside(conversation):
-            return await run(conversation, current, call)
-
-    async def _use_tool(self, conversation: _Conversation, current: OpenTurn, call: Call) -> ToolMessage:
+    async def _use_tool(self, current: OpenTurn, call: Call) -> ToolMessage:
         await current.hold(self.toolbox)
         try:
             text, is_error = await current.use_tool(call), False
@@ -196,8 +225,8 @@ class AgentTurns:
         return await self._spend_slot(conversation, Submission(role=conversation.role, problem=problem))
 
     async def _spend_slot(self, conversation: _Conversation, submission: Submission) -> str:
-        self._span_closers.pop(conversation, lambda: None)()
-        await asyncio.create_task(self.submit(submission), context=self._root.copy())  # a verdict is no turn's
+        conversation.end_span()
+        await asyncio.create_task(self.submit(submission), context=self._root.copy())  # so its span is under no turn
         return self.feedback()
 
     def _conversation_of(self, role: str, messages: Sequence[BaseMessage]) -> _Conversation:
@@ -220,10 +249,10 @@ class AgentTurns:
             return current
         current = conversation.current = self.begin_turn(bound)
         conversation.reprompts_left = current.bound.role.reprompts
-        self._span_closers.pop(conversation, lambda: None)()
+        conversation.end_span()
         context, stack = self._root.copy(), ExitStack()
         conversation.span = context.run(stack.enter_context, current.span())
-        self._span_closers[conversation] = lambda: context.run(stack.close)
+        conversation.end_span = lambda: context.run(stack.close)
         return current
 
     @contextmanager
@@ -234,7 +263,7 @@ class AgentTurns:
             yield
 
 
-async def _wait_for_earlier_calls(awaited: _Awaited) -> None:
+async def _wait_for_earlier_calls(awaited: _ExpectedCall) -> None:
     earlier = awaited.earlier
     while earlier:
         with suppress(TimeoutError):

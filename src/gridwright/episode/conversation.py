@@ -25,12 +25,10 @@ class Conversation:
     is_only_slot: bool
 
     async def run(self) -> Submission:
-        reprompts_left, may_remind = (
-            self.current.bound.role.reprompts,
-            self.current.bound.role.reminder and self.is_only_slot,
-        )
+        bound = self.current.bound
+        reprompts_left, may_remind = bound.role.reprompts, bound.role.reminder and self.is_only_slot
         while True:
-            reply = await self.model.reply_to(self.messages, self.current.bound.model)
+            reply = await self.model.reply_to(self.messages, bound.model)
             self.current.turn.n_model_calls += 1
             if reply.text or reply.tool_calls:
                 self.messages.append(reply)
@@ -41,7 +39,7 @@ class Conversation:
                 may_remind = False
             elif result is not None:
                 if reprompts_left == 0:
-                    return Submission(role=self.current.bound.name, problem=result.detail)
+                    return Submission(role=bound.name, problem=result.detail)
                 reprompts_left -= 1
 
     def closed(self) -> list[BaseMessage]:

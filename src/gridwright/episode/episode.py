@@ -16,8 +16,7 @@ from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from gridwright.episode.agent_tools import AgentModel, AgentTool
-from gridwright.episode.agent_turns import AgentTurns
+from gridwright.episode.agent_turns import AgentModel, AgentTool, AgentTurns
 from gridwright.episode.board import Board
 from gridwright.episode.conversation import Conversation
 from gridwright.episode.parts import AGENT, AGENT_NODE, AGENT_ROLE, BRIEFING, PROPOSE, GraphState, Submission
@@ -83,15 +82,14 @@ class ArmConfig:
 class Episode(Board[Any]):
     """The context that a graph's nodes receive. It is the board, plus the ways to reach a model and a verdict."""
 
-    rng: random.Random  # seeded by the campaign, the case and the repeat
-    _config: ArmConfig
     case: str  # the case's id
+    repeat: int
+    store: BaseStore  # the same as `runtime.store`
+    _config: ArmConfig
     _calls: EpisodeCalls
     _turns: list[Turn]
     _toolbox: Toolbox
     _compute: Compute
-    repeat: int
-    store: BaseStore  # the same as `runtime.store`
 
     def __post_init__(self) -> None:
         self._first_state = self.state
@@ -101,6 +99,11 @@ class Episode(Board[Any]):
         self._agent = AgentTurns(
             self._referee, self._calls, self._toolbox, self._config.roles, self._begin_turn, self.submit, self._feedback
         )
+
+    @cached_property
+    def rng(self) -> random.Random:
+        """Random numbers, seeded by the campaign, the case and the repeat."""
+        return random.Random(f"{self._config.seed} {self.case} {self.repeat}")
 
     @property
     def params(self) -> Any:
@@ -157,16 +160,39 @@ class Episode(Board[Any]):
                 return await self._take_turn(model, bound, variables)
 
     async def submit(self, submission: Submission) -> Sequence[Step]:
-        """Hands a submission to the verdict node, and returns the steps that it made."""
+        """Hands a submission to the verdict node, and returns the steps that it made.
+
+        Its proposals are judged in order, until one succeeds or the slots run out.
+        """
         async with self._judging:
-            await self._calls.require_going()
+            await self._calls.raise_if_ended()
             n_before = len(self._referee.steps)
             try:
-                await submit(self, submission)
+                for proposal in submission.proposals or [None]:
+                    if not self.done:
+                        await self._judge(proposal, submission)
             except Exception as error:  # the task's fault, which the graph must not pass off as the model's
                 self._calls.unscored_error = self._calls.unscored_error or error
                 raise
             return [step.model_copy(deep=True) for step in self._referee.steps[n_before:]]
+
+    async def _judge(self, proposal: Any, submission: Submission) -> None:
+        """Spends one slot, on a proposal or on the lack of one."""
+        referee = self._referee
+        attributes = {keys.SLOT: len(referee.steps) + 1}
+        with judging(), refusing(None), self._calls.traces.span("verdict", referee.task.name, attributes) as span:
+            if proposal is None:
+                step = referee.forfeit(submission.problem or "no proposal was made", submission.role)
+            else:
+                step = await referee.submit(proposal, submission.role)
+            span.set_attribute(keys.PROPOSAL, to_json(step.proposal))
+            evaluation: dict[str, Any] = {
+                keys.EVALUATION_NAME: referee.task.name,
+                keys.EVALUATION_VALUE: float(referee.success),
+                keys.EVALUATION_LABEL: step.outcome,
+                keys.EVALUATION_EXPLANATION: step.detail,
+            }
+            span.add_event(keys.EVALUATION_EVENT, evaluation)
 
     def _prompt(self, template: str, variables: Mapping[str, Any]) -> tuple[str, str]:
         """A template's system and user text, for the episode as it stands."""
@@ -207,7 +233,7 @@ class Episode(Board[Any]):
 
     async def _take_turn(self, model: MeteredModel, bound: BoundRole, variables: dict[str, Any]) -> Submission:
         role, task = bound.name, self._config.task
-        await self._calls.require_going()
+        await self._calls.raise_if_ended()
         if self.done and not bound.role.closing:
             await self._calls.raise_ending(EpisodeEnded("BUDGET_EXHAUSTED", ""))
         current = self._begin_turn(bound)
@@ -228,28 +254,6 @@ class Episode(Board[Any]):
             self._kept[role] = conversation.closed()
         current.record_answer(submission)
         return submission
-
-
-async def submit(episode: Episode, submission: Submission) -> None:
-    """Submits the proposals in order, until one succeeds or the slots run out."""
-    referee = episode._referee
-    for proposal in submission.proposals or [None]:
-        if referee.done:
-            return
-        attributes = {keys.SLOT: len(referee.steps) + 1}
-        with judging(), refusing(None), episode._calls.traces.span("verdict", referee.task.name, attributes) as span:
-            if proposal is None:
-                step = referee.forfeit(submission.problem or "no proposal was made", submission.role)
-            else:
-                step = await referee.submit(proposal, submission.role)
-            span.set_attribute(keys.PROPOSAL, to_json(step.proposal))
-            evaluation: dict[str, Any] = {
-                keys.EVALUATION_NAME: referee.task.name,
-                keys.EVALUATION_VALUE: float(referee.success),
-                keys.EVALUATION_LABEL: step.outcome,
-                keys.EVALUATION_EXPLANATION: step.detail,
-            }
-            span.add_event(keys.EVALUATION_EVENT, evaluation)
 
 
 async def verdict(state: GraphState, runtime: Runtime[Episode]) -> GraphState:

@@ -60,12 +60,12 @@ class NoStoredReply(EpisodeSuspended):
 
 @dataclass(frozen=True)
 class ReplayGraph:
-    """An opening in which the graph plays the prefix itself, from stored replies, and so remembers it."""
+    """Starts a fork by having the graph play the prefix again, from stored replies, so that it remembers it."""
 
     entries: Mapping[str, Entry]  # by journal key
     n_steps: int
     repeat: int  # of the stored episode
-    may_pay: bool = True  # False in a rehearsal
+    may_pay: bool = True  # False when only testing whether the graph repeats the prefix
 
     async def __call__(self, episode: Episode) -> None:
         def refuse_too_early() -> None:
@@ -74,14 +74,13 @@ class ReplayGraph:
                 episode._calls.note(refusal := NoStoredReply(problem))
                 raise refusal
 
-        episode.repeat = self.repeat
-        episode.rng = random.Random(f"{episode._config.seed} {episode.case} {self.repeat}")
+        episode.repeat = self.repeat  # which also seeds its random numbers
         episode._calls.journal.inherit(self.entries, refuse_too_early)
 
 
 @dataclass(frozen=True)
 class ReplaySteps:
-    """An opening in which the referee plays the prefix and any given proposal. The graph starts from there."""
+    """Starts a fork by having the referee play the prefix and any given proposal. The graph goes on from there."""
 
     prefix: Prefix
     proposal: Any = None

@@ -19,8 +19,7 @@ from gridwright.llm.tool_calls import Call, calls_as_written, is_plain_object, u
 from gridwright.llm.wire import refusing
 from gridwright.store import conventions as keys
 from gridwright.tasks.endings import EpisodeEnded
-from gridwright.tasks.records import Fault, FaultKind, ToolUse, Turn
-from gridwright.toolsets.shown import noting_into
+from gridwright.tasks.records import Fault, FaultKind, Shown, ToolUse, Turn
 from gridwright.toolsets.toolbox import Toolbox
 
 MAX_TRUNCATIONS = 2  # the first is answered; a model that cannot fit its reply twice has failed
@@ -87,8 +86,7 @@ class OpenTurn:
         self._calls_used += 1
         with self.calls.traces.span("execute_tool", name, call_attributes(call)) as span:
             try:
-                with noting_into(use.shown):
-                    result = await self._checked_run(name, arguments, is_offered)
+                result = await self._checked_run(name, arguments, is_offered, use.shown)
             except Slip as slip:
                 span.set_attributes({keys.ERROR_TYPE: slip.fault.kind, keys.TOOL_RESULT: slip.fault.detail})
                 refused = slip
@@ -98,7 +96,7 @@ class OpenTurn:
                 return result
         raise refused
 
-    async def _checked_run(self, name: str, arguments: Any, is_offered: bool) -> str:
+    async def _checked_run(self, name: str, arguments: Any, is_offered: bool, shown: list[Shown]) -> str:
         if self.toolbox and self.calls_left < 0:
             raise Slip("tool_limit", f"all {self.calls.meter.limits.tool_calls} tool calls of this turn are used")
         if not (is_offered and self.toolbox and name in self.toolbox.names):
@@ -107,7 +105,7 @@ class OpenTurn:
             raise Slip("bad_arguments", "the arguments are not a JSON object")
         try:
             with refusing(None):  # a tool may call a model of its own
-                return await self.toolbox.run(name, self._unquoted(name, arguments))
+                return await self.toolbox.run(name, self._unquoted(name, arguments), shown)
         except ToolException as error:
             raise Slip("bad_arguments", str(error)) from error
 

@@ -130,7 +130,7 @@ class BoundModel:
                 options = {**runnable.kwargs, **options}
                 runnable = runnable.bound
             if not _can_skip_ainvoke(runnable):
-                return await runnable.ainvoke(messages, {"callbacks": []}, **options)  # the graph's already ran
+                return await runnable.ainvoke(messages, {"callbacks": []}, **options)  # the graph's ran for our model
             # Skips a second round of callbacks, and LangChain's global cache, which would make repeats identical.
             result = await runnable._agenerate(list(messages), **options)
         reply, info = result.generations[0].message, result.generations[0].generation_info

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from langchain_core.messages import AIMessage
 
 from gridwright.llm.binding import BoundModel, Model
-from gridwright.llm.failures import TRANSIENT, Failure, failure_from_error, failure_from_exchange, is_free
+from gridwright.llm.failures import TRANSIENT, Failure, failure_from_error, failure_from_exchange, is_unbilled
 from gridwright.llm.history import History, is_usual_context_size
 from gridwright.llm.limits import MAX_IN_FLIGHT, RateLimiter, SpendCap, StallFreeClock
 from gridwright.llm.replies import finish_reason, has_content, has_token_counts, message_of, stop_of, tokens_of
@@ -70,7 +70,7 @@ class _Attempt(NamedTuple):
 
     outcome: AIMessage | Failure
     tokens: Tokens  # as the provider reported them
-    is_billed_in_full: bool  # nothing can have been charged beyond those tokens
+    is_bill_known: bool  # nothing can have been charged beyond those tokens
 
 
 class Dispatcher:
@@ -162,9 +162,9 @@ class Dispatcher:
         tokens, cap = attempt.tokens, self._cap
         self._longest_output[model] = max(self._longest_output[model], tokens.output)
         cap.pay(cost_usd := model.price(tokens) if model.price and tokens.total else 0.0)
-        if not attempt.is_billed_in_full:
+        if not attempt.is_bill_known:
             cap.write_off(max(reserve_usd - cost_usd, 0.0))
-        is_known = model.price is not None and (attempt.is_billed_in_full or model.is_free)
+        is_known = model.price is not None and (attempt.is_bill_known or model.is_free)
         cap.unpriced_calls += not is_known and isinstance(attempt.outcome, AIMessage)
         self._on_spend()
         return cost_usd if is_known else None
@@ -188,7 +188,10 @@ class Dispatcher:
     def _note_wait(self, limiter: RateLimiter, reason: str | None) -> None:
         """Tell `on_wait` of all present waits, when a provider starts or stops failing."""
         if (limiter in self._waits) != bool(reason):
-            self._waits.pop(limiter) if reason is None else self._waits.setdefault(limiter, reason)
+            if reason:
+                self._waits[limiter] = reason
+            else:
+                del self._waits[limiter]
             self._on_wait("\n".join(self._waits.values()) or None)
 
     def _final_error(self, model: Model, failure: Failure, has_replied: bool, is_working: bool) -> Exception:
@@ -261,11 +264,11 @@ def _from_exchange(exchange: Exchange, parsed: AIMessage | None, problem: str) -
         elif exchange.is_to_a_model and "json" in content_type and '"error"' not in body.raw:
             failure = Failure("malformed", problem)  # a whole reply, in a protocol that only its client reads
     failure, tokens = failure or failure_from_exchange(exchange, problem), body.tokens if body else Tokens()
-    is_billed_in_full = bool(tokens.all_input and tokens.output) or is_free(exchange)
+    is_bill_known = bool(tokens.all_input and tokens.output) or is_unbilled(exchange)
     if failure.kind == "malformed":
         reply = AIMessage("", response_metadata={"finish_reason": "malformed_model_output"})
-        return _Attempt(reply, tokens, is_billed_in_full)
-    return _Attempt(failure, tokens, is_billed_in_full)
+        return _Attempt(reply, tokens, is_bill_known)
+    return _Attempt(failure, tokens, is_bill_known)
 
 
 def _from_reply(reply: AIMessage) -> _Attempt:

@@ -99,7 +99,7 @@ def failure_from_error(error: Exception | None, problem: str) -> tuple[Failure, 
     return Failure("misconfigured", problem), False
 
 
-def is_free(exchange: Exchange) -> bool:
+def is_unbilled(exchange: Exchange) -> bool:
     """Whether the request was surely turned away before anything was generated."""
     if exchange.status is None:
         return not exchange.sent

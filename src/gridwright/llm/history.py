@@ -61,9 +61,8 @@ class History:
         for message in self.messages:
             if isinstance(message, ToolMessage) and message.tool_call_id in unanswered:
                 unanswered.remove(message.tool_call_id)
-                sent.append(
-                    message if message.text.strip() or _media(message) else _with_content(message, "(no output)")
-                )
+                is_empty = not (message.text.strip() or _media(message))
+                sent.append(_with_content(message, "(no output)") if is_empty else message)
                 continue
             sent += _not_run_results(unanswered)
             unanswered = []
@@ -108,9 +107,9 @@ def _block_type(block: str | dict[str, Any]) -> Any:
 
 def _is_blank(block: str | dict[str, Any]) -> bool:
     """Whether a text block is empty. One with `extras` is not, as Gemini puts signatures there."""
-    return not (
-        block.strip() if isinstance(block, str) else str(block.get("text") or "").strip() or block.get("extras")
-    )
+    if isinstance(block, str):
+        return not block.strip()
+    return not (str(block.get("text") or "").strip() or block.get("extras"))
 
 
 def _media(*messages: BaseMessage) -> list[Any]:

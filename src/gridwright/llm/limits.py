@@ -119,10 +119,8 @@ class RateLimiter:
     def throttled(self, sent_at_s: float) -> None:
         """Lower the limit, unless it was already lowered after this call was sent. Call it inside `admit`."""
         if sent_at_s >= self._lowered_at_s:
-            self.limit, self._lowered_at_s = (
-                max(min(self.limit, self.in_flight) * _THROTTLE_FACTOR, 1.0),
-                time.monotonic(),
-            )
+            self.limit = max(min(self.limit, self.in_flight) * _THROTTLE_FACTOR, 1.0)
+            self._lowered_at_s = time.monotonic()
 
     def pause(self, seconds: float) -> None:
         self._opens_at_s = max(self._opens_at_s, time.monotonic() + seconds)

@@ -63,6 +63,7 @@ class EpisodeCalls:
     _n_endings_raised: int = 0
 
     def note(self, error: Exception) -> None:
+        """Remembers an error that ends the episode, in case the graph catches it."""
         if isinstance(error, EpisodeSuspended) or (isinstance(error, EpisodeEnded) and error.status in UNSCORED):
             self.unscored_error = self.unscored_error or error
         elif isinstance(error, EpisodeEnded) and self.endings_are_final:
@@ -76,9 +77,10 @@ class EpisodeCalls:
             self.note(error)
             raise
 
-    async def require_going(self) -> None:
+    async def raise_if_ended(self) -> None:
         """Raises an ending that the graph has caught. After the last verdict, a closing turn may still follow."""
-        if error := self.unscored_error or (self.ending and self.ending.status != "BUDGET_EXHAUSTED" and self.ending):
+        ending = self.ending if self.ending and self.ending.status != "BUDGET_EXHAUSTED" else None
+        if error := self.unscored_error or ending:
             await self.raise_ending(error)
 
     async def raise_ending(self, error: Exception) -> NoReturn:
@@ -103,6 +105,7 @@ class EpisodeCalls:
         return asyncio.run_coroutine_threadsafe(work(), self.loop).result()
 
     def refuse(self, graph: str, model: str) -> Exception:
+        """The error for a graph that called a model of its own."""
         self.unscored_error = UnmeteredCallError(
             f"graph {graph} calls a model by itself ({model}), outside the caps and the trace. Name the model in the"
             " campaign, list a role in the Graph's roles, and use episode.ask(role) or episode.model(role)."
@@ -145,7 +148,7 @@ class MeteredModel(BaseChatModel):
     async def reply_to(self, messages: Sequence[BaseMessage], bound: BoundModel) -> AIMessage:
         """Make one call, without LangChain's callbacks. The reply's tool calls are valid to send back."""
         with self.calls.noting():
-            await self.calls.require_going()
+            await self.calls.raise_if_ended()
             self.calls.meter.check_before_call()
             history = History(messages, self.calls.json_cache)
             while (reply := await self._call(bound, history)) is None:

@@ -15,7 +15,7 @@ Call = dict[str, Any]  # with an id, a name and args
 MAX_ARGUMENT_DEPTH = 32  # Gemini's parser allows 100 levels, and spends three on each of ours
 _MAX_BODY_DEPTH = 100
 AS_WRITTEN = "calls_as_written"
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _ID = re.compile(r"[!-~]+")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
 
@@ -35,7 +35,7 @@ class CallMender:
             new_id = hashlib.sha256(f"{new_id!a} {len(self._used_ids)}".encode()).hexdigest()[:9]  # Mistral's length
         self._used_ids.add(new_id)
         name, is_usable = str(name or ""), is_plain_object(arguments)
-        call = {"id": new_id, "name": name if _NAME.fullmatch(name) else "invalid_name"}
+        call = {"id": new_id, "name": name if TOOL_NAME.fullmatch(name) else "invalid_name"}
         self.calls.append(call := call | {"args": arguments if is_usable else {}})
         if not (is_usable or isinstance(arguments, str)):
             arguments = json.dumps(_limit_depth(arguments, _MAX_BODY_DEPTH), default=str)

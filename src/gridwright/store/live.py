@@ -5,7 +5,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from gridwright.store.records import Span
 from gridwright.store.store import HEARTBEAT_S, Store
@@ -17,12 +17,14 @@ _SAVE_AFTER_S = 0.8  # an episode that ends sooner is stored only once
 @contextmanager
 def live_trace(store: Store | None, cell: str) -> Iterator[OnChange]:
     """Keeps an episode's trace in the store as it grows. If the episode is cut short, what it has so far stays."""
-    trace = _LiveTrace(store, cell) if store else None
+    if store is None:
+        yield lambda _: None
+        return
+    trace = _LiveTrace(store, cell)
     try:
-        yield trace.changed if trace else lambda _: None
+        yield trace.changed
     except BaseException:
-        if trace:
-            trace.save()
+        trace.save()
         raise
 
 
@@ -37,8 +39,8 @@ class _LiveTrace:
         self._spans: Callable[[], Sequence[Span]] | None = None  # set while a change is waiting to be saved
         self._rows: dict[tuple[str, int, int], str] = {}  # each span as it was stored
         self._texts: dict[str, str] = {}
-        with suppress(sqlite3.Error), store.db as db:  # an earlier try's trace is about to be replaced
-            db.execute("UPDATE cells SET searchable = 0 WHERE id = ? AND searchable", (cell,))
+        # An earlier try's trace is about to be replaced.
+        store.try_write("UPDATE cells SET searchable = 0 WHERE id = ? AND searchable", cell)
 
     def changed(self, spans: Callable[[], Sequence[Span]]) -> None:
         """Any thread may call this."""
@@ -69,28 +71,16 @@ class _LiveTrace:
 def heartbeat(store: Store) -> Iterator[None]:
     """Marks the run as running. The mark is renewed every few seconds, so it lapses if the process is killed."""
 
-    timer: asyncio.TimerHandle | None = None
-
-    def mark(at_s: float | None) -> None:
-        with suppress(sqlite3.Error), store.db as db:
-            db.execute("UPDATE spend SET alive_at_s = ?", (at_s,))
-
     def beat() -> None:
         nonlocal timer
-        mark(time.time())
-        timer = asyncio.get_running_loop().call_later(HEARTBEAT_S, beat)
+        store.try_write("UPDATE spend SET alive_at_s = ?", time.time())
+        timer = loop.call_later(HEARTBEAT_S, beat)
 
-    save_wait(store, None)
-    beat()
+    loop = asyncio.get_running_loop()
+    store.try_write("UPDATE spend SET alive_at_s = ?, waiting = NULL", time.time())
+    timer = loop.call_later(HEARTBEAT_S, beat)
     try:
         yield
     finally:
-        assert timer
         timer.cancel()
-        mark(None)
-
-
-def save_wait(store: Store, reason: str | None) -> None:
-    """Records why calls are waiting for a provider, or that none is."""
-    with suppress(sqlite3.Error), store.db as db:
-        db.execute("UPDATE spend SET waiting = ?", (reason and reason.encode(errors="replace").decode(),))
+        store.try_write("UPDATE spend SET alive_at_s = NULL")

@@ -7,6 +7,7 @@ used it, and a row counts only once its episode is scored.
 import json
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,7 @@ from datetime import UTC, datetime, timedelta
 from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, SearchItem, SearchOp
 from langgraph.store.memory import InMemoryStore
 
-from gridwright.store.queue import Cell, suspending_on_failure
+from gridwright.store.queue import Cell
 from gridwright.store.store import Store
 from gridwright.tasks.endings import EpisodeSuspended
 
@@ -43,6 +44,11 @@ class Memory:
             created = before.created_at if before else now
             self._items[place] = Item(namespace=place[0], key=key, value=value, created_at=created, updated_at=now)
         self._searchable.batch([PutOp(*place, value)])
+
+    def replay(self, writes_json: str) -> None:
+        """Repeats the writes of one row of the log."""
+        for write in json.loads(writes_json):
+            self.write(*write)
 
     def read(self, op: Op) -> Result:
         """The result is a copy, as changing an item in place must not change the memory."""
@@ -92,23 +98,21 @@ class EpisodeStore(BaseStore):
         with self._lock:
             self._is_over = True  # a tool's thread may outlive its episode
         if self.is_used:
-            with store.db as db:
+            with store.writing() as db:
                 row = cell.arm, cell.repeat, cell.id, f"[{','.join(self._writes)}]"
                 db.execute("INSERT INTO memories VALUES (NULL, ?, ?, ?, ?)", row)
 
 
 def load_memories(store: Store, arms: Iterable[str]) -> dict[tuple[str, int], Memory]:
     """The memories of those arms that have any, by arm and repeat."""
-    memories: dict[tuple[str, int], Memory] = {}
+    memories = defaultdict[tuple[str, int], Memory](Memory)
     rows = store.db.execute(
         "SELECT memories.arm, memories.repeat, writes FROM memories LEFT JOIN cells ON cell = cells.id"
         " WHERE memories.arm IN (SELECT value FROM json_each(?)) AND (scored OR cell ISNULL) ORDER BY memories.id",
         (json.dumps(list(arms)),),
     )
     for arm, repeat, writes in rows:
-        memory = memories.get((arm, repeat)) or memories.setdefault((arm, repeat), Memory())
-        for write in json.loads(writes):
-            memory.write(*write)
+        memories[arm, repeat].replay(writes)
     return memories
 
 
@@ -116,15 +120,14 @@ def memory_before(store: Store, cell: str) -> Memory:
     """The memory that an episode started with."""
     memory = Memory()
     for writes in _log_before(store, cell):
-        for write in json.loads(writes):
-            memory.write(*write)
+        memory.replay(writes)
     return memory
 
 
 def inherit_memory(source: Store, cell: str, target: Store, arm: str, repeats: int) -> None:
     """Starts each repeat of another run's arm with the memory that an episode started with."""
     rows = [(arm, repeat, writes) for writes in _log_before(source, cell) for repeat in range(1, repeats + 1)]
-    with suspending_on_failure(target), target.db as db:
+    with target.writing() as db:
         db.execute("DELETE FROM memories WHERE arm = ? AND cell ISNULL", (arm,))
         db.executemany("INSERT INTO memories VALUES (NULL, ?, ?, NULL, ?)", rows)
 

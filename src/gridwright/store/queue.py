@@ -1,14 +1,11 @@
 """A run's work queue, and what it has spent. A cell is one planned episode: an arm, a case and a repeat."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from gridwright.files import digest, to_json
 from gridwright.store.records import Arm
 from gridwright.store.store import Store
-from gridwright.tasks.endings import RunSuspended
 from gridwright.tasks.protocol import Case
 
 
@@ -50,12 +47,13 @@ def enqueue(
 ) -> None:
     """Make these arms and cases the run's current plan. Finished cells keep their outcomes.
 
+    `stand_ins` are cells of store version 1 that count in place of new ones.
     `own_cases` has each arm's cases by id, as a case's tags can depend on the arm's options.
     """
     planned = planned_cells(arms, cases, repeats, stand_ins)
     planned = ((cell, own_cases[cell.arm][case.id] if own_cases else case) for cell, case in planned)
     cells = ((*cell, to_json(case.tags), case.digest) for cell, case in planned)
-    with suspending_on_failure(store), store.db as db:
+    with store.writing() as db:
         db.executemany(
             "INSERT INTO arms (key, arm, campaign, lineage) VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET arm = excluded.arm, campaign = excluded.campaign",
@@ -81,34 +79,23 @@ def pending_cells(store: Store) -> list[Cell]:
     return [Cell(*row) for row in store.db.execute(query)]
 
 
-def spend_of(store: Store) -> Spend:
-    return store.state()[:2]
-
-
 def save_spend(store: Store, spend: Spend) -> None:
-    with suspending_on_failure(store), store.db as db:
+    with store.writing() as db:
         db.execute("UPDATE spend SET spent_usd = ?, at_risk_usd = ?", spend)
 
 
 def save_pending_reason(store: Store, cell: str, reason: str) -> None:
-    """Record why a cell has no outcome. Write errors are ignored, since they may be that very reason."""
-    with suppress(sqlite3.Error), store.db as db:
-        db.execute("UPDATE cells SET pending_because = ? WHERE id = ?", (_valid_utf8(reason), cell))
+    """Records why a cell has no outcome."""
+    store.try_write("UPDATE cells SET pending_because = ? WHERE id = ?", reason, cell)
 
 
 def save_stop_reason(store: Store, reason: str | None) -> None:
-    with suppress(sqlite3.Error), store.db as db:
-        db.execute("UPDATE spend SET stopped = ?", (reason and _valid_utf8(reason),))
+    store.try_write("UPDATE spend SET stopped = ?", reason)
 
 
-def _valid_utf8(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+def save_wait_reason(store: Store, reason: str | None) -> None:
+    """Records why calls are waiting for a provider, or that none is."""
+    store.try_write("UPDATE spend SET waiting = ?", reason)
 
 
-@contextmanager
-def suspending_on_failure(store: Store) -> Iterator[None]:
-    """Suspend the run if a write fails, so that no reply is paid for and then lost."""
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise RunSuspended(f"{store.folder} cannot be written ({error}). Check that its disk has room.") from error
+suspending_on_failure = Store.writing

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -19,6 +19,7 @@ from gridwright.store import search
 from gridwright.store.conventions import CONTENT_KEYS, ITEM_SEPARATOR
 from gridwright.store.records import Arm, Entry, Span, decode
 from gridwright.store.schema import connect
+from gridwright.tasks.endings import RunSuspended
 from gridwright.tasks.records import UNSCORED, Outcome, Pictures, Tokens
 
 FILE_NAME = "run.sqlite"
@@ -67,7 +68,8 @@ class StoredEpisode:
             "scored": self.scored,
             "replaced": self.replaced,
         }
-        tags, result = _without_clashes("tag", self.tags), _without_clashes("result", outcome.pop("result"))
+        result = _without_clashes("result", outcome.pop("result"), _OWN_FIELDS)
+        tags = _without_clashes("tag", self.tags, _OWN_FIELDS | result.keys())
         arm = self.arm.model_dump(exclude={"axes"}) | self.arm.axes
         return {**head, **tags, **arm, **result, **outcome}
 
@@ -77,15 +79,15 @@ def _storable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def _without_clashes(prefix: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields, with a prefix added to each name that an export already uses."""
+def _without_clashes(prefix: str, fields: dict[str, Any], taken: set[str]) -> dict[str, Any]:
+    """The fields, with a prefix added to each name that is taken."""
 
     def free(name: str) -> str:
-        while (name := f"{prefix}_{name}") in fields:
+        while (name := f"{prefix}_{name}") in fields or name in taken:
             pass
         return name
 
-    return {free(name) if name in _OWN_FIELDS else name: value for name, value in fields.items()}
+    return {free(name) if name in taken else name: value for name, value in fields.items()}
 
 
 class EpisodeSummary(NamedTuple):
@@ -106,11 +108,6 @@ class EpisodeSummary(NamedTuple):
     tags: dict[str, str]
     blame: list[tuple[str, str | None]]  # each finding's mode and role, the primary cause first
     removed: bool  # unscored, and no longer in the campaign
-
-
-class Replacement(NamedTuple):
-    by: str  # the key of the arm that took its place
-    changes: list[str]
 
 
 class RunState(NamedTuple):
@@ -154,12 +151,26 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """A transaction. If it fails the run is suspended, so that no reply is paid for and then lost."""
+        try:
+            with self.db as db:
+                yield db
+        except sqlite3.Error as error:
+            raise RunSuspended(f"{self.folder} cannot be written ({error}). Check that its disk has room.") from error
+
+    def try_write(self, statement: str, *values: object) -> None:
+        """A write that only informs readers. Its failure is ignored, as a full disk may be the very news."""
+        with suppress(sqlite3.Error), self.db as db:
+            db.execute(statement, [_storable(each) if isinstance(each, str) else each for each in values])
+
     def finish(self, cell: str, outcome: Outcome, spans: Iterable[Span]) -> None:
         """Stores an episode whole or not at all."""
         self.before_write()
         scored = outcome.status not in UNSCORED
         spans, hashes = list(spans), dict[str, str]()
-        with self.db as db:
+        with self.writing() as db:
             rows = [self.span_row(span, hashes) for span in spans]
             said = {name for row in rows for key in search.SEARCHED_KEYS for name in row["attributes"].get(key, ())}
             if db.execute("SELECT 1 FROM summaries WHERE cell = ?", (cell,)).fetchone():  # an earlier try
@@ -227,10 +238,10 @@ class Store:
         )
         return {key: Arm.model_validate_json(arm) for key, arm in rows}
 
-    def replacements(self) -> dict[str, Replacement]:
-        """What replaced each replaced arm, by that arm's key."""
-        rows = self.db.execute("SELECT key, replaced_by, changes FROM arms WHERE replaced_by NOTNULL ORDER BY rowid")
-        return {key: Replacement(by, json.loads(changes)) for key, by, changes in rows}
+    def replacements(self) -> dict[str, list[str]]:
+        """By the key of each replaced arm: what had changed in the arm that took its place."""
+        rows = self.db.execute("SELECT key, changes FROM arms WHERE replaced_by NOTNULL ORDER BY rowid")
+        return {key: json.loads(changes) for key, changes in rows}
 
     def files_read(self) -> dict[str, dict[str, str]]:
         """By arm key: the hash of each file that its plug-ins were seen to read."""
@@ -244,14 +255,6 @@ class Store:
         spent_usd, at_risk_usd, cap_usd, stopped, waiting, alive_at_s = self.db.execute(query).fetchone()
         running = time.time() - (alive_at_s or 0) < 4 * HEARTBEAT_S
         return RunState(spent_usd, at_risk_usd, cap_usd, stopped, waiting if running else None, running)
-
-    def revision(self) -> str:
-        """A short text that changes whenever the run is written to."""
-        facts = []
-        for name in (FILE_NAME, f"{FILE_NAME}-wal"):
-            with suppress(OSError):
-                facts.append((self.folder / name).stat())
-        return " ".join(f"{each.st_mtime_ns}-{each.st_size}" for each in facts if each.st_size)
 
     def calls(self, cell: str) -> list[StoredCall]:
         """The replies and tool results that an episode has used so far, in order, even if it is still running."""

@@ -23,7 +23,7 @@ from gridwright.files import to_json
 from gridwright.llm.dispatch import Dispatcher
 from gridwright.llm.limits import SpendCap
 from gridwright.llm.model import UnmeteredCallError
-from gridwright.store.live import heartbeat, save_wait
+from gridwright.store.live import heartbeat
 from gridwright.store.lock import sole_writer
 from gridwright.store.memory import OutOfTurn, rewind_memories
 from gridwright.store.queue import (
@@ -33,8 +33,7 @@ from gridwright.store.queue import (
     save_pending_reason,
     save_spend,
     save_stop_reason,
-    spend_of,
-    suspending_on_failure,
+    save_wait_reason,
 )
 from gridwright.store.records import Arm
 from gridwright.store.store import Store
@@ -78,7 +77,7 @@ def open_for_running(plan: Plan, folder: Path, cap: Cap | None = None, *, rerun_
     with sole_writer(folder), Store(folder, write=True) as store, heartbeat(store):
         match_stored_arms(plan, store, rerun_old=rerun_old)
         notices = list(replacement_notices(plan))
-        with suspending_on_failure(store):
+        with store.writing():
             # These are committed with the queue, so a kill leaves all of them or none.
             if cap:
                 store.db.execute("UPDATE spend SET cap_usd = ?, campaign_caps = ?", (cap.usd, to_json(cap.by_campaign)))
@@ -125,14 +124,14 @@ async def run_plan(
     campaign, pending = plan.campaign, pending_cells(store)
     planned = len(plan.arms) * len(plan.cases) * campaign.repeats
     finished = planned - len(pending)
-    cap = SpendCap(campaign.max_cost_usd, spend_of(store), partial(save_spend, store))
+    cap = SpendCap(campaign.max_cost_usd, store.state()[:2], partial(save_spend, store))
 
     def report() -> None:
         on_progress(Progress(planned, finished, cap.spent_usd, cap.unpriced_calls))
 
     report()
     await open_cases(plan.task, list(dict.fromkeys(cell.case for cell in pending)), workers)
-    dispatcher = Dispatcher(cap, campaign.outage_s, report, partial(save_wait, store))
+    dispatcher = Dispatcher(cap, campaign.outage_s, report, partial(save_wait_reason, store))
     services = Services(store, workers.timed, traces, dispatcher)
     configs = {each.arm.key: each.config for each in plan.arms}
     queue, reasons, refusals = WorkQueue(store, pending), dict[str, None](), list[str]()
@@ -192,10 +191,10 @@ def _concurrency(plan: Plan, workers: Workers) -> int:
 
 def replacement_notices(plan: Plan) -> Iterator[str]:
     """Says which arms are replaced and what that will cost, before anything is spent."""
-    replaced: dict[tuple[str, bool], list[str]] = {}
+    replaced = defaultdict[tuple[str, bool], list[str]](list)
     for planned in plan.arms:
         for changes in planned.replaces.values():
-            replaced.setdefault((short_list(changes), planned.replays), []).append(_name(planned.arm))
+            replaced[short_list(changes), planned.replays].append(_name(planned.arm))
     for (what, replays), names in replaced.items():
         cost = (
             "Requests that have a stored reply are not paid for again."
@@ -294,6 +293,6 @@ class _FileReads:
         ]
         if not news:
             return
-        with suspending_on_failure(self._store), self._store.db as db:
+        with self._store.writing() as db:
             db.executemany("INSERT OR IGNORE INTO files_read VALUES (?, ?, ?)", [row for row in news if row[2]])
             db.executemany("DELETE FROM files_read WHERE arm = ? AND name = ?", [row[:2] for row in news if not row[2]])

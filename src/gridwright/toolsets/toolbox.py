@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from langchain_core.tools import ToolException
-from pydantic import RootModel
 
 from gridwright.files import digest
 from gridwright.llm.meter import Meter
@@ -14,7 +13,7 @@ from gridwright.store.journal import Journal
 from gridwright.store.records import Entry
 from gridwright.tasks.endings import EpisodeEnded
 from gridwright.tasks.records import Shown, Status, Step
-from gridwright.toolsets.shown import note_shown, noting_into
+from gridwright.toolsets.shown import noting_into
 
 
 class ToolFault(EpisodeEnded):
@@ -84,26 +83,27 @@ class Toolbox:
         for tools in self._opened.values():
             await tools.close()
 
-    async def run(self, name: str, arguments: dict[str, Any]) -> str:
-        """Raises ToolException if the tool refuses its arguments."""
+    async def run(self, name: str, arguments: dict[str, Any], shown: list[Shown]) -> str:
+        """Adds to `shown` the proposals that the tool showed. Raises ToolException if it refuses its arguments."""
         held = self._owners[name]
         if held.journalled:
-            return await self._run_once(held.name, name, arguments)
-        return await self._opened[held.name].call(name, arguments)
+            return await self._run_once(held.name, name, arguments, shown)
+        with noting_into(shown):
+            return await self._opened[held.name].call(name, arguments)
 
-    async def _run_once(self, tool_set: str, name: str, arguments: dict[str, Any]) -> str:
+    async def _run_once(self, tool_set: str, name: str, arguments: dict[str, Any], shown: list[Shown]) -> str:
         tools, meter, ran = self._opened[tool_set], self._meter, False
 
         async def obtain() -> Entry:
             nonlocal ran
-            ran, clock_s, solver_calls, shown = True, meter.clock_s, meter.solver_calls, list[Shown]()
+            ran, clock_s, solver_calls, notes = True, meter.clock_s, meter.solver_calls, list[Shown]()
             try:
-                with noting_into(shown):
+                with noting_into(notes):
                     entry: Entry = {"text": await tools.call(name, arguments), "refused": False}
             except ToolException as error:
                 entry = {"text": str(error), "refused": True}
             used = {"clock_s": meter.clock_s - clock_s, "solver_calls": meter.solver_calls - solver_calls}
-            return entry | used | {"shown": [note.model_dump() for note in shown]}
+            return entry | used | {"shown": [note.model_dump() for note in notes]}
 
         # After an edit, the same call may meet another state of the task, or of the tool.
         request, moves = f"tool {name} {digest(arguments)}", [step.proposal for step in self._board.steps]
@@ -113,8 +113,7 @@ class Toolbox:
         if not ran:
             meter.clock_s += entry["clock_s"]
             meter.solver_calls += entry["solver_calls"]
-        for note in (Shown(**each) for each in entry["shown"]):
-            note_shown(RootModel[Any](note.proposal), gain=note.gain, solves=note.solves, refuted=note.refuted)
+        shown += [Shown(**each) for each in entry["shown"]]
         if entry["refused"]:
             raise ToolException(entry["text"])
         if not ran:

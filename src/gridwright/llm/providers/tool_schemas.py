@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.utils.json_schema import dereference_refs
 
 from gridwright.errors import InputError
+from gridwright.llm.tool_calls import TOOL_NAME
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ANTHROPIC_FIELD = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 _GEMINI = ("gcp.gemini", "google_vertexai")
@@ -16,7 +16,7 @@ _GEMINI = ("gcp.gemini", "google_vertexai")
 
 def check_schema(schema: dict[str, Any], provider: str, defined_at: str) -> None:
     name, parameters = schema["function"]["name"], schema["function"].get("parameters") or {}
-    if not _NAME.fullmatch(name):
+    if not TOOL_NAME.fullmatch(name):
         raise InputError(f"{defined_at}: providers refuse the name {name!r}. Use 1 to 64 of A-Z a-z 0-9 _ -.")
     if "anthropic" in provider:
         if combiner := next((key for key in _COMBINERS if key in parameters), None):
