@@ -16,7 +16,31 @@ TABLE = """BLOCK 1
 | 1 | 0.9825 - j0.0310 | 1.0011 - j0.0353 | 0.0353 |
 | 2 | 0.9816 - j0.0520 | 1.0008 - j0.0459 | 0.0210 |
 """
+REMARKS = [
+    "Total real power is 395.2 MW for the loads",
+    "The real power is 395.2 MW in total demand.",
+    "Real power: 395.2 MW (load)",
+    "Real power: 395.2 MW consumed by the two loads",
+    "The real power is 395.2 MW drawn by buses 2 and 3.",
+    "P = 256.6 MW at bus 2, and P = 138.6 MW at bus 3.",
+    "P = 1.995 pu on line 1-2",
+    "The real power is 14.3 MW of losses.",
+    "Real power: 14.3 MW lost in the lines",
+    "Real power is 199.5 MW flowing to bus 2.",
+    "P1 = 395.2 MW without the losses.",
+    "Real power: 395.2 MW (neglecting line losses)",
+]
 REAL_POWER = [
+    *(f"Real power: 409.5 MW\n{remark}" for remark in REMARKS),
+    "Real power: 409.5 MW for the loads and the losses",
+    "Real power: 409.5 MW (load + losses)",
+    "Real power: 409.5 MW (losses included)",
+    "Real power: 409.5 MW (including losses)",
+    "Real power: 409.5 MW to supply the loads",
+    "Real power: 409.5 MW at bus 1",
+    "Real power: 409.5 MW by the load flow",
+    "Real power: 409.5 MW, ignoring shunt losses",
+    "The slack's real power is 409.5 MW for the loads.",
     "Real power: 409.5 MW\n\nBus 2:\n  P = 256.6 MW",
     "Real power: 409.5 MW\n\nA note on real power: it includes 14 MW of losses.",
     "Real power: 409.5 MW\nConsumed real power: 395.2 MW",
@@ -184,6 +208,7 @@ def test_signs_separators_and_units_are_taken_as_written(reply, expected):
         "P1 = 3 pu at first.\nReal power: 400 to 420 MW",
         "P1 = 3 pu at first.\nReal power: unknown",
         "Real power: 189 Mvar",
+        "Total real power is 395.2 MW for the loads",
         "Real power: 1e999 MW",
         *UNLABELLED,
         TABLE,

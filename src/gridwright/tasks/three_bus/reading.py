@@ -56,6 +56,17 @@ _LISTED_ELSEWHERE = re.compile(
     r"(?:[ •-].{0,80}\n){0,4}[ •-]{1,3}\Z",
     re.IGNORECASE | re.MULTILINE,
 )
+# Whose power it is may follow the value, as in "395.2 MW for the loads", "256.6 MW (bus 2)" or "14.3 MW is lost".
+_THEN_ELSEWHERE = re.compile(
+    r" ?[(\[]?(?:(?:is|are|being) )?(?:(?:for|of|in|at|on|by|across|along|through|into|as|used|taken|drawn|"
+    r"absorbed|needed|required|the|both|all|two|three|total|combined|transmission) ){0,5}"
+    rf"(?:{_ELSEWHERE.pattern}|lost\b|dissipated)",
+    re.IGNORECASE,
+)
+_BOTH_PARTS = re.compile(
+    r"[^.;\n]{0,40}?(?:load|demand)s? (?:and|plus|\+) [^.;\n]{0,20}?loss|[^.;\n]{0,30}?included", re.I
+)
+_LOSSLESS = re.compile(r",? \(?(?:without|before|ignoring|neglecting|excluding|with no)\b[^.;\n]{0,20}?loss", re.I)
 _COUNTED_IN = re.compile(r"\b(?:including|adding|with|plus|after)\b[^,]*,", re.IGNORECASE)
 _DIFFERENCE_OF = re.compile(
     r"(?:Δ|delta|(?:change|error|difference|mismatch|uncertainty|tolerance|step)s? (?:in|of|on|for)(?: the)?) ?$", re.I
@@ -74,8 +85,11 @@ def stated_powers(reply: str) -> dict[Quantity, float]:
             continue
         quantities = _quantities(label)
         if value := _value_after(text, label):
-            if not _DIFFERENCE.match(text, value.end()):  # as in "P1 is 14 MW above the load"
-                found |= _powers(value, label, quantities)
+            powers = _powers(value, label, quantities)
+            if _LOSSLESS.match(text, value.end()):  # an answer only if there is no other
+                found = powers | found
+            elif not _is_taken_back(text, label, value):
+                found |= powers
             position = value.end()
         elif len(quantities) == 1 and _attempts_an_answer(text, label):
             found.pop(quantities[0], None)  # a range, a sum or "unknown": no earlier value may stand in for it
@@ -97,6 +111,18 @@ def _quantities(label: re.Match[str]) -> tuple[Quantity, ...]:
     return ("P",) if word.startswith(("p", "real", "active")) else ("P", "Q")
 
 
+def _names_the_slack(label: re.Match[str]) -> bool:
+    return bool(label["subscript"] or label["slack"] or re.search(_SLACK, label["place"] or "", re.IGNORECASE))
+
+
+def _is_taken_back(text: str, label: re.Match[str], value: re.Match[str]) -> bool:
+    """Whether the words after a value show that it is not the slack's generation after all."""
+    if _DIFFERENCE.match(text, value.end()):  # as in "P1 is 14 MW above the load"
+        return True
+    is_whole = _names_the_slack(label) or _BOTH_PARTS.match(text, value.end())
+    return not is_whole and bool(_THEN_ELSEWHERE.match(text, value.end()))
+
+
 def _is_the_slacks(text: str, label: re.Match[str]) -> bool:
     """Whether a label means the slack. With no bus named it does, unless its context is a load, line or other bus."""
     before = text[max(label.start() - _SUBJECT_CHARACTERS, 0) : label.start()]
@@ -104,7 +130,7 @@ def _is_the_slacks(text: str, label: re.Match[str]) -> bool:
         return False  # the value of some other symbol
     if _DIFFERENCE_OF.search(before):
         return False
-    if label["subscript"] or label["slack"] or re.search(_SLACK, label["place"] or "", re.IGNORECASE):
+    if _names_the_slack(label):
         return True
     if _LISTED_ELSEWHERE.search(text, max(label.start() - _HEADING_CHARACTERS, 0), label.start()):
         return False

@@ -18,7 +18,7 @@ from gridwright.tasks.three_bus.slips import answer_slip, trace_slip
 from gridwright.tasks.three_bus.state import Answer, ThreeBusState, answer_in
 from gridwright.tasks.three_bus.traces import phasor, read_trace, report_three_bus
 
-READER_VERSION = "2"  # raise it when a reply may be read differently
+READER_VERSION = "3"  # raise it when a reply may be read differently
 _SMALLEST_REFERENCE = 1e-6
 
 
@@ -106,9 +106,8 @@ def load(data: str | None, options: Mapping[str, Any]) -> ThreeBusTask:
 
 def _solution_of(case: Question, path: Path) -> GaussSeidelSolution:
     if (solution := solve(case.network)) is None:
-        raise InputError(
-            f"{path}: {case.id}: Gauss-Seidel does not converge in {MAX_ITERATIONS} iterations. Remove it."
-        )
+        cause = f"Gauss-Seidel does not converge in {MAX_ITERATIONS} iterations"
+        raise InputError(f"{path}: {case.id}: {cause}. Remove it.")
     if abs(part(solution.slack_mva, case.quantity)) < _SMALLEST_REFERENCE:
         raise InputError(f"{path}: {case.id}: its answer is zero, so it has no relative error. Remove it.")
     return solution
