@@ -12,6 +12,12 @@ class StoppedEarlyError(Exception):
     """Work stopped before it was done. What was finished is stored; the message says how to resume."""
 
 
+def first_few(names: Iterable[object], most: int = 5, separator: str = ", ") -> str:
+    """A list for a message, such as "3, 4, 7 and 12 more"."""
+    texts = list(map(str, names))
+    return separator.join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists some."""
     names = {each.lower(): each for each in sorted(known)}

@@ -52,6 +52,10 @@ def test_the_catalogue_is_the_papers():
         assert [entry.number for entry in entries(kind) if entry.number] == list(range(1, count + 1))
 
 
+def fits(key, problem, network):
+    return network in CATALOGUE[key].networks and problem not in CATALOGUE[key].conflicts
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("key", [entry.key for entry in entries("objective") + entries("constraint")])
 def test_an_entry_solves_or_is_refused_with_each_problem(key, capfd):
@@ -59,7 +63,7 @@ def test_an_entry_solves_or_is_refused_with_each_problem(key, capfd):
     added = modifications([key, *entry.requires_one_of[1:2]])
     for problem in entries("problem"):
         for network in problem.networks:
-            if network in entry.problems().get(problem.key, ()):
+            if fits(key, problem.key, network):
                 result = run("case9", problem_on(problem.key, network), *added)
                 assert result.solved, (problem.key, network, result.status, result.message)
             else:
@@ -70,7 +74,7 @@ def test_an_entry_solves_or_is_refused_with_each_problem(key, capfd):
 
 @pytest.mark.parametrize(("problem", "network"), [("multi_period", "ac"), ("unit_commitment", "dc"), ("DCOPF", "dc")])
 def test_everything_that_fits_solves_at_once(problem, network):
-    keys = [key for key in EXAMPLES if network in CATALOGUE[key].problems().get(problem, ())]
+    keys = [key for key in EXAMPLES if fits(key, problem, network)]
     result = run("case9", problem_on(problem, network), *modifications(keys))
     assert result.solved, result.message
     assert {key for key in keys if CATALOGUE[key].kind == "objective"} <= set(result.objective_terms)

@@ -19,7 +19,7 @@ from gridwright.opf.recheck import physical_violation
 from gridwright.opf.solvers import derivatives, nonlinear
 from gridwright.opf.solvers import fallback as ladder
 from gridwright.opf.solvers.expressions import Expr
-from gridwright.opf.solvers.program import Bounds, Program
+from gridwright.opf.solvers.program import Program, SolveLimits
 from gridwright.opf.solvers.standard_form import standard_form
 from gridwright.opf.solving import build, solve
 from support.opf_cases import dispatch, named, patch, run, small_case, specify, triangle
@@ -60,7 +60,7 @@ def test_the_result_says_which_solver_ran():
 @pytest.mark.parametrize("problem", ["ACOPF", "DCOPF", "UC", "OTS", named("UC", network="ac")])
 def test_each_solver_obeys_the_time_limit(problem, monkeypatch):
     assert run("case30", problem, time_limit_s=1e-9).status == "time_limit"
-    monkeypatch.setattr(Bounds, "seconds_left", lambda self: 1e-9)
+    monkeypatch.setattr(SolveLimits, "seconds_left", lambda self: 1e-9)
     result = run("case5" if problem == "OTS" else "case30", problem)
     assert (result.status, bool(result.solver)) == ("time_limit", True)
 
@@ -140,7 +140,7 @@ def test_an_isolated_bus_takes_its_elements_out():
 
 def test_assembled_derivatives_match_finite_differences():
     terms = [named("VSC", price=50), named("SCC", price=50), named("EEC", linear=1, exp_scale=1, exp_rate=0.01)]
-    program = Program(Bounds(np.inf, 1e-6, 0))
+    program = Program(SolveLimits(np.inf, 1e-6, 0))
     build(specify("case9", "ACOPF", terms).structural_modification, program, Grid(load_case("case9"), Notes()))
     form, random = standard_form(program), np.random.default_rng(0)
     x, step = form.starts[0] + random.normal(0, 0.05, form.size), random.normal(0, 1e-6, form.size)

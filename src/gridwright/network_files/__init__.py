@@ -2,13 +2,13 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gridwright.errors import InputError
+from gridwright.errors import InputError, first_few
 from gridwright.files import read_text
 
 # By suffix: the format's name, and the module of this package whose `read(path)` gives a network and its notes.
@@ -54,6 +54,11 @@ def read_network(path: Path) -> Read:
     if net.bus.empty:
         raise InputError(f"{path}: no bus was found in it, when read as {format_name}.")
     return Read(net, notes)
+
+
+def note_on(what: str, elements: Iterable[object]) -> list[str]:
+    """For a converter: one note that names the first few of the elements, or no note if there is none."""
+    return [f"{what}: {names}."] if (names := first_few(elements)) else []
 
 
 def _read_json(path: Path) -> Any:

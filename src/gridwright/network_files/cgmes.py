@@ -13,8 +13,8 @@ from pandapower.converter.cim.cim_classes import CimParser
 
 from gridwright.errors import InputError
 from gridwright.files import check_expanded_size, read_bytes
+from gridwright.network_files import note_on
 from gridwright.network_files.archives import unpacked
-from gridwright.network_files.notes import listed
 
 _NEEDED = {"eq": "equipment (EQ)", "ssh": "steady-state hypothesis (SSH)"}
 # The converter drops these signs, though equivalents and compensated lines have negative values.
@@ -35,12 +35,8 @@ def read(path: Path) -> tuple[Any, list[str]]:
             cure = "Name a zip file or a folder that holds all of the model's profiles."
             raise InputError(f"{path}: no CGMES {name} profile was found. {cure}")
     equipment = _equipment(parser.cim["eq"])  # before the parser discards the classes that it does not know
-    switched_off = [
-        each
-        for rows in parser.cim["ssh"].values()
-        if "inService" in rows
-        for each in rows.rdfId[rows.inService == "false"]
-    ]
+    with_status = [rows for rows in parser.cim["ssh"].values() if "inService" in rows]
+    switched_off = [each for rows in with_status for each in rows.rdfId[rows.inService == "false"]]
     references = parser.cim.get("sv", {}).get("TopologicalIsland", {}).get("AngleRefTopologicalNode", [])
     classes = parser.prepare_cim_net().set_cim_data_types().cim
     # The converter fails on, or misreads, version 3.0's optional `inService`. So it is applied afterwards.
@@ -65,7 +61,7 @@ def read(path: Path) -> tuple[Any, list[str]]:
     kept = {each for table in tables for each in table.origin_id}
     notes = _recast_lines_between_levels(net)
     for kind, rows in equipment.items():
-        notes += listed(f"Elements of class {kind} were left out", rows.name[~rows.rdfId.isin(kept)])
+        notes += note_on(f"Elements of class {kind} were left out", rows.name[~rows.rdfId.isin(kept)])
     said = dict.fromkeys(report.message for report in reports if report.level.value in ("WARNING", "ERROR"))
     notes += [f"The CGMES converter says: {message}" for message in said]
     if net.trafo.tap_pos.notna().any() or net.trafo3w.tap_pos.notna().any():
@@ -74,9 +70,9 @@ def read(path: Path) -> tuple[Any, list[str]]:
 
 
 def _profiles(path: Path) -> Iterator[bytes]:
-    files = (
-        sorted(each for each in path.iterdir() if each.suffix.lower() in (".xml", ".zip")) if path.is_dir() else [path]
-    )
+    files = [path]
+    if path.is_dir():
+        files = sorted(each for each in path.iterdir() if each.suffix.lower() in (".xml", ".zip"))
     n_bytes = 0
     for file in files:
         for name, content in unpacked(file.name, read_bytes(file), path):
@@ -116,4 +112,4 @@ def _recast_lines_between_levels(net: Any) -> list[str]:
     for table in ("trafo", "ward"):
         net[table] = pd.concat([net[table], added[table]], ignore_index=True) if len(added[table]) else net[table]
     net.line = net.line.drop(lines.index)
-    return listed("Lines between buses of different nominal voltage became 1:1 transformers", lines.name)
+    return note_on("Lines between buses of different nominal voltage became 1:1 transformers", lines.name)

@@ -12,8 +12,8 @@ from pandapower.io_utils import from_dict_of_dfs
 from gridwright.errors import InputError
 from gridwright.files import parse_json, read_bytes
 from gridwright.grid.network_file import vet
+from gridwright.network_files import note_on
 from gridwright.network_files.archives import open_archive
-from gridwright.network_files.notes import listed
 
 MAX_CELLS = 20_000_000
 # pandapower decodes these columns as tagged JSON, which can name any class.
@@ -39,7 +39,7 @@ def read(path: Path) -> tuple[Any, list[str]]:
         sheets[name] = _typed(table, standard | dict(zip(given.column, given.dtype, strict=True)), f"{path}, {name}")
     net = from_dict_of_dfs(sheets, net)
     convert_format(net)
-    return net, listed("These sheets are not pandapower's tables, and were left out", strange)
+    return net, note_on("These sheets are not pandapower's tables, and were left out", strange)
 
 
 def _sheets(path: Path) -> dict[str, Any]:

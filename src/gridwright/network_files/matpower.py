@@ -12,7 +12,7 @@ import pandapower as pp
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridwright.network_files.notes import listed
+from gridwright.network_files import note_on
 from gridwright.opf.cases.columns import ISOLATED, POLYNOMIAL, PV, REF, Branch, Cost, Gen
 from gridwright.opf.cases.reading import read_case
 from gridwright.opf.cases.tables import MatpowerCase
@@ -36,8 +36,8 @@ def read(path: Path) -> tuple[Any, list[str]]:
     is_load &= gen[:, Gen.QMIN] != gen[:, Gen.QMAX]
     return net, [
         *_add_costs(net, case),
-        *listed("Dispatchable loads no longer keep their power factor: generators", rows[is_load]),
-        *listed("Capability curves were left out: generators", rows[gen[:, Gen.PC1] != gen[:, Gen.PC2]]),
+        *note_on("Dispatchable loads no longer keep their power factor: generators", rows[is_load]),
+        *note_on("Capability curves were left out: generators", rows[gen[:, Gen.PC1] != gen[:, Gen.PC2]]),
     ]
 
 
@@ -89,9 +89,8 @@ def _add_branches(net: Any, branches: Any, kv: Any) -> None:
         start_kv=branches.start.map(kv), end_kv=branches.end.map(kv), tap=branches.tap.where(branches.tap != 0, 1.0)
     )
     # pandapower keeps a line in service when one of its buses is not, and MATPOWER drops it.
-    branches["on"] = (
-        (branches.status > 0) & branches.start.map(net.bus.in_service) & branches.end.map(net.bus.in_service)
-    )
+    live = net.bus.in_service
+    branches["on"] = (branches.status > 0) & branches.start.map(live) & branches.end.map(live)
     branches["limit_percent"] = np.where(branches.rate > 0, 100.0, 0.0)  # 0 is unlimited in both programs
     branches["rating_mva"] = branches.rate.where((branches.rate > 0) & np.isfinite(branches.rate), base_mva)
     is_line = branches.line & (branches.tap == 1) & (branches["shift"] == 0) & (branches.start_kv == branches.end_kv)
@@ -219,4 +218,4 @@ def _add_costs(net: Any, case: MatpowerCase) -> list[str]:
         net.poly_cost = pd.DataFrame(polynomials.values(), columns=net.poly_cost.columns).fillna(0.0)
     if curves:
         net.pwl_cost = pd.DataFrame(curves)
-    return listed("Cost terms above the square were left out: generators", too_high)
+    return note_on("Cost terms above the square were left out: generators", too_high)

@@ -17,8 +17,8 @@ import pandas as pd
 from gridwright.errors import InputError
 from gridwright.extras import require_extra
 from gridwright.files import read_bytes
+from gridwright.network_files import note_on
 from gridwright.network_files.matpower import net_from_tables
-from gridwright.network_files.notes import listed
 from gridwright.opf.cases.columns import PQ
 
 _SECTIONS = (
@@ -34,7 +34,7 @@ Records = dict[str, list[list[str]]]
 _NOT_CARRIED = ("VSC DC", "impedance correction", "multi-terminal DC", "FACTS", "GNE", "induction machine")
 
 
-def read_records(path: Path) -> tuple[str, Records]:
+def _read_records(path: Path) -> tuple[str, Records]:
     """The text for pypowsybl, and each section's lines as fields. Refuses what pypowsybl would drop silently."""
     text = read_bytes(path).decode("utf-8-sig", errors="replace")  # only names can hold other than ASCII
     lines = [line for line in text.replace("\N{NO-BREAK SPACE}", " ").splitlines() if not line.startswith("@!")]
@@ -68,9 +68,8 @@ def read_records(path: Path) -> tuple[str, Records]:
 def _fields(line: str) -> list[str]:
     data = next(_BEFORE_COMMENT.finditer(line))[0].expandtabs(1).strip()
     delimiter = "," if "," in re.sub(_QUOTED, "", data) else " "
-    return [
-        each.strip() for each in next(csv.reader([data], quotechar="'", delimiter=delimiter, skipinitialspace=True))
-    ]
+    reader = csv.reader([data], quotechar="'", delimiter=delimiter, skipinitialspace=True)
+    return [each.strip() for each in next(reader)]
 
 
 def _buses_named(records: Records) -> Iterator[tuple[str, int]]:
@@ -87,7 +86,7 @@ def read(path: Path) -> tuple[Any, list[str]]:
     require_extra("psse", "pypowsybl")
     import pypowsybl
 
-    text, records = read_records(path)
+    text, records = _read_records(path)
     source = pypowsybl.network.load_from_string("grid.raw", text, {"psse.import.ignore-node-breaker-topology": "true"})
     source.per_unit = True
     base_mva = source.nominal_apparent_power
@@ -117,9 +116,9 @@ def read(path: Path) -> tuple[Any, list[str]]:
         *_add_tap_ranges(net, table, branches),
         *_add_shunts(net, table),
         *_add_dc_lines(net, table),
-        *listed("Generators that control another bus hold that voltage at their own", remote.index),
-        *listed("Constant-current and constant-admittance loads became constant power, at buses", varying),
-        *listed("These kinds of data were left out", [name for name in _NOT_CARRIED if records.get(name)]),
+        *note_on("Generators that control another bus hold that voltage at their own", remote.index),
+        *note_on("Constant-current and constant-admittance loads became constant power, at buses", varying),
+        *note_on("These kinds of data were left out", [name for name in _NOT_CARRIED if records.get(name)]),
     ]
 
 
@@ -145,13 +144,8 @@ def _branches(table: Any) -> Any:
 
     def two_ended(rows: Any) -> Any:
         ends = {"start": rows.bus_breaker_bus1_id.map(_number), "end": rows.bus_breaker_bus2_id.map(_number)}
-        return rows.assign(
-            **ends,
-            on=rows.connected1 & rows.connected2,
-            rate=by_element.reindex(rows.index),
-            element=rows.index,
-            side="",
-        )
+        on, rate = rows.connected1 & rows.connected2, by_element.reindex(rows.index)
+        return rows.assign(**ends, on=on, rate=rate, element=rows.index, side="")
 
     def at_tap(rows: Any, leg: str = "") -> Any:
         series = {name: rows[f"{name}{leg}_at_current_tap"] for name in "rx"}
@@ -226,8 +220,8 @@ def _add_tap_ranges(net: Any, table: Any, branches: Any) -> list[str]:
             fixed.append(changer.Index)
     controlled = changers.index[changers.regulating].unique()
     return [
-        *listed("Taps keep their positions, and their voltage targets are not followed", controlled),
-        *listed("Phase shifters and taps with uneven steps cannot be moved", dict.fromkeys(fixed)),
+        *note_on("Taps keep their positions, and their voltage targets are not followed", controlled),
+        *note_on("Phase shifters and taps with uneven steps cannot be moved", dict.fromkeys(fixed)),
     ]
 
 
@@ -250,7 +244,7 @@ def _add_shunts(net: Any, table: Any) -> list[str]:
             name=shunt.Index,
             in_service=shunt.connected,
         )
-    return listed("Switched shunts with uneven steps can only be on, at their present value, or off", fixed)
+    return note_on("Switched shunts with uneven steps can only be on, at their present value, or off", fixed)
 
 
 def _add_dc_lines(net: Any, table: Any) -> list[str]:
@@ -263,4 +257,4 @@ def _add_dc_lines(net: Any, table: Any) -> list[str]:
             station, p_mw = stations.loc[end], p_pu * net.sn_mva
             q_mvar = abs(p_mw) * np.tan(np.arccos(station.power_factor))
             pp.create_ward(net, _number(station.bus_breaker_bus_id), p_mw, q_mvar, 0.0, 0.0, name=end)
-    return listed("DC lines became fixed powers at their two ends", lines.index)
+    return note_on("DC lines became fixed powers at their two ends", lines.index)

@@ -9,7 +9,7 @@ from pandapower.converter.ucte.ucte_parser import UCTEParser
 
 from gridwright.errors import InputError
 from gridwright.files import read_bytes
-from gridwright.network_files.notes import listed
+from gridwright.network_files import note_on
 
 
 def read(path: Path) -> tuple[Any, list[str]]:
@@ -39,8 +39,8 @@ def read(path: Path) -> tuple[Any, list[str]]:
 
     equivalents = blocks["L"][blocks["L"].status.isin([1, 9]) | (blocks["L"].x < 0)]
     return net, [
-        *listed("Impedances by tap position (##TT) were left out", ends(blocks["TT"])),
-        *listed("Equivalent lines lost their charging and their current limits", ends(equivalents)),
+        *note_on("Impedances by tap position (##TT) were left out", ends(blocks["TT"])),
+        *note_on("Equivalent lines lost their charging and their current limits", ends(equivalents)),
         *(["Scheduled exchanges (##E) were left out."] if len(blocks["E"]) else []),
         *(["Taps keep their positions: their voltage and flow targets are not followed."] if len(blocks["R"]) else []),
     ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gridwright.errors import first_few
 from gridwright.opf.cases.columns import Bus, Cost, Gen
 from gridwright.opf.cases.equipment import Names
 from gridwright.opf.model.grid import Grid
@@ -33,14 +34,12 @@ def in_words(result: OpfResult) -> Iterator[str]:
     for each in result.absent_limits:
         columns[each.table, tuple(each.indices), each.taken_as].append(each.column)
     for (table, indices, taken_as), lacking in columns.items():
-        shown = ", ".join(map(str, indices[:5])) + f" and {len(indices) - 5} more" * (len(indices) > 5)
-        text = f"There is no {' or '.join(lacking)} for {table} {shown}: taken as {taken_as}."
-        if lacking[0].endswith("vm_pu") and (vm := _reached(result, table, indices, "vm_pu")):
-            text += f" The voltage there is {min(vm):.3f} to {max(vm):.3f} p.u."
-        elif lacking[0].endswith("loading_percent") and (
-            loading := _reached(result, table, indices, "loading_percent")
-        ):
-            text += f" The loading there reaches {max(loading):.0f}%."
+        text = f"There is no {' or '.join(lacking)} for {table} {first_few(indices)}: taken as {taken_as}."
+        column = lacking[0].removeprefix("min_").removeprefix("max_")
+        if column == "vm_pu" and (reached := _reached(result, table, indices, column)):
+            text += f" The voltage there is {min(reached):.3f} to {max(reached):.3f} p.u."
+        elif column == "loading_percent" and (reached := _reached(result, table, indices, column)):
+            text += f" The loading there reaches {max(reached):.0f}%."
         yield text
 
 
@@ -83,11 +82,8 @@ def _of_pandapower(grid: Grid, network: Network, over_time: bool) -> Iterator[_A
             yield equipment.units[rows[still]], column, taken_as
     if case.gencost is not None:
         free = (case.gencost[: len(case.gen), Cost.NCOST] == 0) & (np.isnan(series.price[0]) if series else True)
-        yield (
-            equipment.units[free & running & equipment.is_dispatched & equipment.units.among("ext_grid", "gen")],
-            "cost",
-            "0",
-        )
+        sources = running & equipment.is_dispatched & equipment.units.among("ext_grid", "gen")
+        yield equipment.units[free & sources], "cost", "0"
     if over_time:
         storage, fixed = equipment.storage, equipment.fixed
         working = Names.joined([equipment.units[running], fixed.names[fixed.in_service]])

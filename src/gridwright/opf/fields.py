@@ -18,6 +18,12 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_.-]", "", str(name)).lower()
 
 
+def look_up(table: Any, key: str) -> tuple[str, Any]:
+    """The key as a user's table spells it, and its value. That is None if the key is absent, or this is no table."""
+    items = table.items() if isinstance(table, dict) else ()
+    return next(((given, value) for given, value in items if plain(given) == plain(key)), (key, None))
+
+
 def spelled(name: object, names: Iterable[str], what: str, aliases: Mapping[str, str] | None = None) -> str:
     """The one of `names` that `name` means, whatever its case and punctuation. Raises ValueError if none."""
     known = {each: each for each in names} | dict(aliases or {})

@@ -162,9 +162,8 @@ class _Search:
                 scale, most = self._room(block, name, sign)
                 some = np.flatnonzero(may_give & np.isfinite(bounds) & (most > 0))
                 kind = name, label.at.component if label.at else "", 1 if name == "flow" else sign
-                keys = (self._kinds.setdefault(kind, len(self._kinds)) << 32) + (
-                    label.at.rows[some] if label.at else some
-                )
+                rows = label.at.rows[some] if label.at else some
+                keys = (self._kinds.setdefault(kind, len(self._kinds)) << 32) + rows
                 signs, numbers = np.full(len(some), float(sign)), np.full(len(some), number)
                 yield _Sides(keys, start + some, signs, scale[some], most[some], numbers, some)
             start += count
@@ -173,10 +172,8 @@ class _Search:
         """What counts as a large relaxation of each row, and the most that still makes sense."""
         label, equipment, bounds = block.label, self.grid.case.equipment, block.upper if sign > 0 else block.lower
         size = abs(bounds) if label.squared is None else label.squared
-        scale, most = (
-            np.maximum(size, self._typical_pu if label.unit.startswith("M") else 0.1),
-            np.full(len(size), np.inf),
-        )
+        scale = np.maximum(size, self._typical_pu if label.unit.startswith("M") else 0.1)
+        most = np.full(len(size), np.inf)
         if name == "flow":
             scale = np.where(size > 0, size, scale)
         elif name == "voltage":  # a setpoint is a choice, so it gives way long before a band does
@@ -198,11 +195,8 @@ class _Search:
         name, at = _limit_name(label), label.at[np.array([place])] if label.at else None
         if label.squared is not None:
             slack = np.sqrt(label.squared[place] * (label.squared[place] + 2 * slack)) - label.squared[place]
-        by, unit, is_upper = (
-            (slack + self.program.limits.violation) * label.scale(case),
-            label.unit,
-            sign > 0 or name == "flow",
-        )
+        by, unit = (slack + self.program.limits.violation) * label.scale(case), label.unit
+        is_upper = sign > 0 or name == "flow"
         if (name, sign) in _BALANCES:
             by, unit, name = by * case.base_mva, "MVAr" if name.startswith("reactive") else "MW", _BALANCES[name, sign]
         elif equipment and at and name.endswith("active output") and equipment.units.table[at.rows[0]] in CONSUMERS:

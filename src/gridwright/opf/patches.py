@@ -103,9 +103,8 @@ class Patch(Record):
 
     def rows(self, case: MatpowerCase) -> Ints:
         """The rows of its component's table that it changes, counted from 0. There may be none."""
-        rows = (
-            rows_at(case, self.component, self.buses) if self.buses else np.arange(len(getattr(case, self.component)))
-        )
+        count = len(getattr(case, self.component))
+        rows = rows_at(case, self.component, self.buses) if self.buses else np.arange(count)
         if case.equipment:
             rows = rows[~case.equipment.is_internal(self.component)[rows]]
         return rows if self.row is None else rows[rows == self.row - 1]
@@ -148,10 +147,8 @@ def _apply(patch: Patch, rows: Ints, case: MatpowerCase, changed: dict[str, Floa
         if parameter.startswith("RATE"):
             against &= (old != 0) & (value != 0 or patch.direction == "Decrease")  # 0 is no limit
         if against.all():
-            message = (
-                f"{where}: {patch.placeholder} should {patch.direction.lower()} from {old[0]:g}, but is {value:g}."
-            )
-            notes.fault(message, "The value was used.")
+            message = f"{patch.placeholder} should {patch.direction.lower()} from {old[0]:g}, but is {value:g}."
+            notes.fault(f"{where}: {message}", "The value was used.")
     new = (old * value if value else np.zeros(len(rows))) if patch.operation == "Scale" else np.full(len(rows), value)
     if parameter.endswith("STATUS") and not np.isin(new, (0, 1)).all():
         raise InputError(f"{where}: {parameter} must be 0 or 1.")
@@ -189,8 +186,7 @@ def _cells(
     if parameter in Cost.__members__:
         return costs, Cost[parameter]
     if len(others := rows[costs[rows, Cost.MODEL] != POLYNOMIAL]):
-        unit = case.names("gen").describe(others[0]) if case.equipment else describe(case, "gen", others[0])
-        raise InputError(f"{unit} has a piecewise-linear cost, which has no {parameter}.")
+        raise InputError(f"{describe(case, 'gen', others[0])} has a piecewise-linear cost, which has no {parameter}.")
     degree = int(parameter[-1])
     if (lacking := Cost.COST + degree + 1 - costs.shape[1]) > 0:
         costs = changed[key] = np.pad(costs, ((0, 0), (0, lacking)))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gridwright.opf.cases.columns import ISOLATED, Branch, Bus, Gen
-from gridwright.opf.cases.equipment import CONSUMERS, Names
+from gridwright.opf.cases.equipment import CONSUMERS, LOADS, Names
 from gridwright.opf.cases.lookup import buses_of
 from gridwright.opf.cases.tables import Floats, MatpowerCase
 from gridwright.opf.model.grid import Elements
@@ -109,14 +109,9 @@ def _binding(
 
 def element_tables(period: Period, result: PeriodResult, values: Floats) -> dict[str, dict[str, list[Any]]]:
     case = period.grid.case
-    parts = [
-        _buses(case, result),
-        *_injections(period, result, values),
-        *_dc_lines(case, result),
-        *_branches(case, result),
-    ]
+    parts = [_buses(case, result), *_injections(period, result, values), *_dc_lines(case, result)]
     tables = {}
-    for names, columns in parts:
+    for names, columns in (*parts, *_branches(case, result)):
         if len(names):
             whole = {"index": names.index, "name": names.name} | columns
             order = np.argsort(names.index, kind="stable") if case.equipment else np.arange(len(names))
@@ -125,12 +120,11 @@ def element_tables(period: Period, result: PeriodResult, values: Floats) -> dict
 
 
 def _listed(column: Any) -> list[Any]:
-    if column.dtype.kind != "f":
-        return list(column.tolist())
-    unknown = np.isnan(column)
-    return list(
-        (np.where(unknown, np.array(None), column + 0.0) if unknown.any() else column + 0.0).tolist()
-    )  # + 0.0 mends -0.0
+    """Plain values for JSON: NaN becomes None, and -0.0 becomes 0.0."""
+    if column.dtype.kind == "f":
+        column, unknown = column + 0.0, np.isnan(column)
+        column = np.where(unknown, np.array(None), column) if unknown.any() else column
+    return list(column.tolist())
 
 
 def _at(values: list[Any] | None, rows: Any) -> Any:
@@ -140,9 +134,8 @@ def _at(values: list[Any] | None, rows: Any) -> Any:
 def _buses(case: MatpowerCase, result: PeriodResult) -> tuple[Names, Columns]:
     equipment, buses = case.equipment, result.buses
     names, rows = (equipment.buses, equipment.bus_rows) if equipment else (case.names("bus"), slice(None))
-    live = equipment.supplied if equipment else case.bus[:, Bus.BUS_TYPE] != ISOLATED
     return names, {
-        "energised": live[rows],
+        "energised": case.is_energised[rows],
         "vm_pu": _at(buses.vm_pu, rows),
         "va_degree": _at(buses.va_degrees, rows),
         "price_usd_per_mwh": _at(buses.price_usd_per_mwh, rows),
@@ -157,12 +150,8 @@ def _fixed_power(period: Period, result: PeriodResult) -> tuple[Floats, Floats]:
     others[grid.buses.rows] = period.others * grid.base_mva
     served = np.column_stack([result.buses.demand_mw, result.buses.demand_mvar or wanted[:, 1]]) - others
     served[:, 0] += np.array(result.details.get("purchase_mw", 0.0))
-    live = case.equipment.supplied if case.equipment else case.bus[:, Bus.BUS_TYPE] != ISOLATED
-    drawn, lost, loads = (
-        period.drawn * live[fixed.bus, None],
-        np.zeros(len(fixed.bus)),
-        fixed.is_load & fixed.in_service,
-    )
+    drawn, lost = period.drawn * case.is_energised[fixed.bus, None], np.zeros(len(fixed.bus))
+    loads = fixed.is_load & fixed.in_service
     at, own, totals = fixed.bus[loads], period.drawn[loads], np.zeros((len(case.bus), 2))
     np.add.at(totals, at, own)
 
@@ -170,7 +159,7 @@ def _fixed_power(period: Period, result: PeriodResult) -> tuple[Floats, Floats]:
         evenly = own + (amounts - totals)[at] / np.bincount(at, minlength=1)[at, None]
         return np.asarray(np.divide(own * amounts[at], totals[at], out=evenly, where=abs(totals[at]) > 1e-12))
 
-    drawn[loads] = shared(served) * live[at, None]
+    drawn[loads] = shared(served) * case.is_energised[at, None]
     shed = np.zeros(len(case.bus)) + np.array(result.details.get("shed_mw", 0.0))
     share = np.divide(shed, wanted[:, 0], out=np.zeros(len(shed)), where=wanted[:, 0] > 0)
     lost[loads] = np.where(case.bus[at, Bus.BUS_TYPE] == ISOLATED, own[:, 0], shared(wanted)[:, 0] * share[at])
@@ -180,11 +169,11 @@ def _fixed_power(period: Period, result: PeriodResult) -> tuple[Floats, Floats]:
 def _injections(period: Period, result: PeriodResult, values: Floats) -> Iterator[tuple[Names, Columns]]:
     case, made, is_ac = period.grid.case, result.generators, period.network == "ac"
     fixed, (drawn, lost) = case.fixed, _fixed_power(period, result)
-    live = case.equipment.supplied if case.equipment else case.bus[:, Bus.BUS_TYPE] != ISOLATED
     names = Names.joined([case.names("gen"), fixed.names])
     at = np.concatenate([case.bus_rows(case.gen[:, Gen.GEN_BUS]), fixed.bus])
     power = np.vstack([np.column_stack([made.p_mw, made.q_mvar or np.zeros(len(made.on))]), -drawn])
-    on, lost = np.concatenate([made.on, fixed.in_service]) & live[at], np.concatenate([np.zeros(len(made.on)), lost])
+    on = np.concatenate([made.on, fixed.in_service]) & case.is_energised[at]
+    lost = np.concatenate([np.zeros(len(made.on)), lost])
     for table in _SHOWN:
         rows, sign = np.flatnonzero(names.table == table), -1 if table in CONSUMERS else 1
         columns: Columns = {"on": on[rows], "p_mw": sign * power[rows, 0]}
@@ -193,7 +182,7 @@ def _injections(period: Period, result: PeriodResult, values: Floats) -> Iterato
             columns["vm_pu"] = _at(result.buses.vm_pu, at[rows]) * on[rows]
         if table == "ext_grid":
             columns["va_degree"] = _at(result.buses.va_degrees, at[rows])
-        if table in ("load", "motor", "asymmetric_load"):
+        if table in LOADS:
             columns["shed_mw"] = lost[rows]
         if table == "storage" and period.stored_energy and case.equipment:
             (units, stored), storage = period.stored_energy, case.equipment.storage
@@ -246,7 +235,5 @@ def _branches(case: MatpowerCase, result: PeriodResult) -> Iterator[tuple[Names,
         yield names[rows], {"closed": closed[rows], **powers, "loading_percent": percent[rows]}
     hv, mv, lv = windings = np.flatnonzero(names.table == "trafo3w").reshape(3, -1)
     powers = at_end("hv", 0, hv) | at_end("mv", 1, mv) | at_end("lv", 1, lv)
-    yield (
-        names[hv],
-        {"closed": closed[windings].any(axis=0), **powers, "loading_percent": percent[windings].max(axis=0)},
-    )
+    is_closed, worst = closed[windings].any(axis=0), percent[windings].max(axis=0)
+    yield names[hv], {"closed": is_closed, **powers, "loading_percent": worst}

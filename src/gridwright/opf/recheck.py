@@ -29,10 +29,8 @@ def physical_violation(case: MatpowerCase, result: PeriodResult) -> float:
         vm = np.array(buses.vm_pu)
         voltage = vm * np.exp(1j * va)
         near, far = voltage[start] / (ratio * np.exp(1j * shift)), voltage[end]
-        series, charging = (
-            (near - far) / (branch[:, Branch.BR_R] + 1j * branch[:, Branch.BR_X]),
-            0.5j * branch[:, Branch.BR_B],
-        )
+        series = (near - far) / (branch[:, Branch.BR_R] + 1j * branch[:, Branch.BR_X])
+        charging = 0.5j * branch[:, Branch.BR_B]
         shunts = case.equipment.shunts_pu[closed].T + charging if case.equipment else (charging, charging)
         powers = [near * np.conj(series + shunts[0] * near), far * np.conj(shunts[1] * far - series)]
         if case.equipment:

@@ -10,7 +10,7 @@ import numpy as np
 from gridwright.opf.cases.columns import Bus, Gen
 from gridwright.opf.cases.equipment import Floats, Names
 from gridwright.opf.cases.pandapower_nets import case_from_net
-from gridwright.opf.cases.pandapower_tables import TableRules
+from gridwright.opf.cases.pandapower_tables import NetTable
 from gridwright.opf.cases.supply import energised
 from gridwright.opf.cases.tables import MatpowerCase
 from gridwright.opf.notes import Notes
@@ -60,15 +60,11 @@ def redispatch(
     size_mw = max(abs(case.bus[:, Bus.PD]).sum(), 1e-3)
     drift = np.isin(np.arange(len(case.bus)), at[regulating]) * size_mw * 1e-2
     reactive = units.among("sgen", "load", "storage") * 1e-1 / size_mw
+    slopes = (-2 * reactive * gen[:, Gen.QG]).tolist()  # so that the least cost is at the present Q
     objective = [
         {"name": "redispatch_cost", "op": "replace", "up_cost": prices.tolist(), "down_cost": prices.tolist()},
         {"name": "voltage_deviation_penalty", "beta": drift.tolist(), "Vref": case.bus[:, Bus.VM].tolist()},
-        {
-            "name": "RGC",
-            "q_unit": "MVAr",
-            "c_Q": reactive.tolist(),
-            "linear": (-2 * reactive * gen[:, Gen.QG]).tolist(),
-        },
+        {"name": "reactive_power_generation_cost", "q_unit": "MVAr", "c_Q": reactive.tolist(), "linear": slopes},
     ]
     problem = {"name": "load_shedding", "value_of_lost_load": _SHED} if shed else {"name": "ACOPF"}
     specification = {
@@ -92,7 +88,7 @@ def _flexible(net: Any, locked: set[Element]) -> tuple[Any, set[Element]]:
     net.user_pf_options = {**net.user_pf_options, "voltage_depend_loads": False}
     net.poly_cost, net.pwl_cost = net.poly_cost.iloc[:0], net.pwl_cost.iloc[:0]
     for key in ("gen", "sgen", "load", "storage"):
-        table = TableRules(net, key)
+        table = NetTable(net, key)
         held, scaling = _among(table.names(), locked), table.numbers("scaling", 1.0)
         held |= scaling == 0
         p, q = table.numbers("p_mw", 0.0) * scaling, table.numbers("q_mvar", 0.0) * scaling
@@ -112,7 +108,7 @@ def _flexible(net: Any, locked: set[Element]) -> tuple[Any, set[Element]]:
         columns["reactive_capability_curve"] = table.flags("reactive_capability_curve", False) & controllable & ~held
         net[key] = table.frame.assign(**columns)
         curtailed |= {(key, index) for index in table.frame.index[~free | (key == "load")]}
-    lines = TableRules(net, "dcline")
+    lines = NetTable(net, "dcline")
     net.dcline = lines.frame.assign(max_p_mw=np.where(_among(lines.names(), locked), np.nan, lines.limits("max_p_mw")))
     return net, curtailed
 
@@ -136,7 +132,7 @@ def _changes(net: Any, tables: dict[str, dict[str, list[Any]]]) -> Redispatch:
     for key in ("ext_grid", "gen", "sgen", "load", "storage", "dcline"):
         if key not in tables:
             continue
-        solved, table = tables[key], TableRules(net, key)
+        solved, table = tables[key], NetTable(net, key)
         rows, on = table.frame.index.get_indexer(solved["index"]), np.array(solved["on"])
         for column in settable.get(key, "p_mw q_mvar").split():
             is_voltage = column.startswith("vm")
@@ -144,9 +140,8 @@ def _changes(net: Any, tables: dict[str, dict[str, list[Any]]]) -> Redispatch:
             new = np.array(solved[column])
             moved = abs(new - table.numbers(column)[rows] * scaling) > _LEAST_CHANGE["vm_pu" if is_voltage else column]
             for place in np.flatnonzero(moved & on & (is_voltage | ~table.flags("slack", False)[rows])):
-                found.setpoints.setdefault((key, solved["index"][place]), {})[column] = float(
-                    new[place] / scaling[place]
-                )
+                cells = found.setpoints.setdefault((key, solved["index"][place]), {})
+                cells[column] = float(new[place] / scaling[place])
     for index, mw in zip(*(tables.get("load", {}).get(column, ()) for column in ("index", "shed_mw")), strict=True):
         if mw > _LEAST_CHANGE["p_mw"]:
             found.shed_mw["load", index] = mw

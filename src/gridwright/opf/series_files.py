@@ -191,9 +191,8 @@ def _stamps(times: list[str]) -> list[float] | None:
 
 def _hour_of_day(time: str) -> float:
     if not (clock := _CLOCK.search(time)):
-        return (
-            0.0 if re.search(r"\d[./-]\w+[./-]\d", time) else np.nan
-        )  # a spreadsheet may show midnight as a bare date
+        is_bare_date = re.search(r"\d[./-]\w+[./-]\d", time)  # as a spreadsheet may show midnight
+        return 0.0 if is_bare_date else np.nan
     hour, minute, second, half = clock.groups()
     hours = int(hour) % 12 + 12 * (half[0].lower() == "p") if half else int(hour)
     return hours + int(minute) / 60 + int(second or 0) / 3600

@@ -20,7 +20,7 @@ from gridwright.opf.recheck import physical_violation
 from gridwright.opf.results import OpfResult
 from gridwright.opf.solvers.expressions import Expr
 from gridwright.opf.solvers.fallback import solve_program
-from gridwright.opf.solvers.program import Bounds, OutOfTimeError, Program
+from gridwright.opf.solvers.program import OutOfTimeError, Program, SolveLimits
 from gridwright.opf.solvers.standard_form import SolverOutcome, StandardForm, Status
 from gridwright.opf.specification import Specification, Structure
 
@@ -51,7 +51,7 @@ def solve(
     notes, structure, wanted = Notes(lenient), specification.structural_modification, specification.solving_requirements
     case = energised(patched_case(specification, case, notes), notes)
     started, grid = monotonic(), Grid(case, notes)
-    program: Program[Label] = Program(Bounds(started + wanted.time_limit_s, wanted.opf_violation, wanted.mip_gap))
+    program: Program[Label] = Program(SolveLimits(started + wanted.time_limit_s, wanted.opf_violation, wanted.mip_gap))
     result = OpfResult(
         status=Status.TIME_LIMIT, case=case.name, problem=structure.problem.name, requested_solver=wanted.solver
     )
@@ -63,9 +63,8 @@ def solve(
         if contradiction := _contradiction(program, case):
             result.status, result.message = Status.INFEASIBLE, contradiction
         else:
-            form, outcome = solve_program(
-                program, plain(wanted.solver) == "ipopt", warm_start._point if warm_start else None, hasty=hasty
-            )
+            start = warm_start._point if warm_start else None
+            form, outcome = solve_program(program, plain(wanted.solver) == "ipopt", start, hasty=hasty)
             _record(result, periods, form, outcome, tables)
         if explain and result.status == Status.INFEASIBLE:
             _explain(result, program, grid)

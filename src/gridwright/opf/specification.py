@@ -11,7 +11,7 @@ from gridwright.errors import InputError, suggest
 from gridwright.files import validated
 from gridwright.opf.catalogue import CATALOGUE, Constraint, Entry, Objective, Problem, entries
 from gridwright.opf.catalogue.entry import Kind
-from gridwright.opf.fields import Real, Record, about, plain, spelled
+from gridwright.opf.fields import Real, Record, about, look_up, plain, spelled
 from gridwright.opf.patches import Patch, Target
 
 MAX_PATCHES = 10_000
@@ -23,13 +23,14 @@ def _entry(kind: Kind, given: Any) -> Any:
     if isinstance(given, Entry):
         return given
     table = {"name": given} if isinstance(given, str) else given
-    if not isinstance(table, dict) or not (key := next((key for key in table if plain(key) == "name"), None)):
+    key, given_name = look_up(table, "name")
+    if given_name is None:
         raise ValueError(f"give the {kind} as a name, or as a table with a name and its parameters")
     for other in CATALOGUE.values():
-        if other.kind != kind and plain(other.key) == plain(table[key]):
+        if other.kind != kind and plain(other.key) == plain(given_name):
             raise ValueError(f"{other.key} is in the catalogue as {other.kind}, not as {kind}")
     aliases = {alias: entry.key for entry in entries(kind) for alias in entry.aliases}
-    name = spelled(table[key], [entry.key for entry in entries(kind)], kind, aliases)
+    name = spelled(given_name, [entry.key for entry in entries(kind)], kind, aliases)
     return CATALOGUE[name].model_validate(table | {key: name})
 
 
@@ -89,9 +90,10 @@ class Structure(Record):
 
 
 def _says_secure(data: Any) -> bool:
+    """Whether the problem is named DCSCOPF, which is DCOPF plus N-1 security."""
     for key in ("problem", "name"):
         if isinstance(data, dict):
-            data = next((value for given, value in data.items() if plain(given) == key), None)
+            data = look_up(data, key)[1]
     return isinstance(data, str) and plain(data) == "dcscopf"
 
 
@@ -123,9 +125,8 @@ class Specification(Record):
     @property
     def unbound(self) -> list[Patch]:
         """The patches that still need a value."""
-        return [
-            patch for patch in self.parameter_modifications if patch.value is None and patch.direction != "Set zero"
-        ]
+        patches = self.parameter_modifications
+        return [patch for patch in patches if patch.value is None and patch.direction != "Set zero"]
 
     def bind(self, values: Mapping[str, float] | Mapping[Target, float]) -> Self:
         """Gives values to directional patches, each by its placeholder or by (component, element, parameter)."""

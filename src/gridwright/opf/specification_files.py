@@ -26,12 +26,11 @@ def read_data(path: Path) -> Any:
         raise InputError(f"{path}: a specification may have at most {MAX_CHARACTERS:,} characters.")
     is_json = path.suffix.lower() == ".json"
     try:
-        data = json.loads(text, object_pairs_hook=_table) if is_json else _parse_yaml(text, path)
+        return json.loads(text, object_pairs_hook=_table) if is_json else _parse_yaml(text, path)
     except RecursionError as error:
         raise InputError(f"{path}: {_TOO_DEEP}.") from error
     except (ValueError, TypeError, LookupError, AttributeError, yaml.YAMLError) as error:  # !!tags raise many kinds
         raise InputError(f"{path}: not valid {'JSON' if is_json else 'YAML'}: {_cause(error, text)}.") from error
-    return data
 
 
 def as_specification(data: object, source: object = "The specification") -> Specification:

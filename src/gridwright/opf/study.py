@@ -9,7 +9,7 @@ from gridwright.errors import InputError
 from gridwright.files import validated
 from gridwright.opf.cases.tables import MatpowerCase
 from gridwright.opf.catalogue import CATALOGUE
-from gridwright.opf.fields import Positive, Record, about, plain
+from gridwright.opf.fields import Positive, Record, about, look_up, plain
 from gridwright.opf.specification import Specification, path_as_text
 from gridwright.opf.specification_files import checked_data
 from gridwright.opf.time_series import read_series
@@ -40,17 +40,17 @@ class Study(Specification):
     @classmethod
     def _profile_is_optional(cls, data: Any) -> Any:
         """The series gives the number of periods, so one factor of 1 stands for all of them."""
-        if _entry(data, "time_series")[1] is None:
+        if look_up(data, "time_series")[1] is None:
             return data
-        outer, structure = _entry(data, "structural_modification")
-        inner, problem = _entry(structure, "problem")
+        outer, structure = look_up(data, "structural_modification")
+        inner, problem = look_up(structure, "problem")
         problem = {"name": problem} if isinstance(problem, str) else problem
-        if plain(_entry(problem, "name")[1]) not in _HORIZONS or _entry(problem, "load_profile")[1] is not None:
+        if plain(look_up(problem, "name")[1]) not in _HORIZONS or look_up(problem, "load_profile")[1] is not None:
             return data
-        factors = _entry(problem, "availability")[1]
+        factors = look_up(problem, "availability")[1]
         first = next(iter(factors.values()), None) if isinstance(factors, dict) else None
         profile = [1.0] * (len(first) if isinstance(first, list | tuple) else 1)
-        return data | {outer: structure | {inner: problem | {_entry(problem, "load_profile")[0]: profile}}}
+        return data | {outer: structure | {inner: problem | {look_up(problem, "load_profile")[0]: profile}}}
 
     def with_series(self, case: MatpowerCase, path: Path) -> tuple[Self, MatpowerCase]:
         """The study with as many periods as its series has rows, and the case with the series."""
@@ -74,18 +74,6 @@ class Study(Specification):
 
 def as_study(data: object, source: object = "The specification") -> Study:
     checked = checked_data(data, source)
-    return (
-        Study.model_construct(**dict(checked))
-        if isinstance(checked, Specification)
-        else validated(checked, Study, source)
-    )
-
-
-def _entry(table: Any, key: str) -> tuple[str, Any]:
-    """The key as the table spells it, and its value."""
-    found = (
-        [(given, value) for given, value in table.items() if plain(given) == plain(key)]
-        if isinstance(table, dict)
-        else []
-    )
-    return found[0] if found else (key, None)
+    if isinstance(checked, Specification):
+        return Study.model_construct(**dict(checked))
+    return validated(checked, Study, source)

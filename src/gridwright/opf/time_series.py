@@ -29,9 +29,8 @@ def read_series(path: Path, case: MatpowerCase, hours: float | None = None, deci
         try:
             targets.append((*elements.target(heading), heading, values))
         except ValueError as error:
-            raise InputError(
-                f"{path}: column {heading[:80]!r}: {str(error).rstrip('.')}.".replace("?.", "?")
-            ) from error
+            cause = str(error) if str(error).endswith(("?", ".")) else f"{error}."
+            raise InputError(f"{path}: column {heading[:80]!r}: {cause}") from error
     taken: dict[tuple[str, str | int], str] = {}
     for is_one, rows, quantity, heading, values in sorted(targets, key=lambda target: target[0]):  # * goes first
         key = quantity, int(rows[0]) if is_one else str(elements.names.table[rows[0]])
@@ -40,9 +39,8 @@ def read_series(path: Path, case: MatpowerCase, hours: float | None = None, deci
         given[quantity][:, rows] = values[:, None]
     if (crossed := given["min_p_mw"] > given["max_p_mw"]).any():
         period, row = np.argwhere(crossed)[0]
-        raise InputError(
-            f"{path}: line {sheet.lines[period]}: {elements.names.describe(row)} has min_p_mw above max_p_mw."
-        )
+        element = elements.names.describe(row)
+        raise InputError(f"{path}: line {sheet.lines[period]}: {element} has min_p_mw above max_p_mw.")
     series = _series(case, elements.names, given, sheet.hours, sheet.times)
     if case.gencost is None and not np.isnan(series.price).all():
         case = replace(case, gencost=np.tile([POLYNOMIAL, 0.0, 0.0, 0.0, 0.0], (len(case.gen), 1)))
@@ -74,18 +72,14 @@ class _Elements:
         rows = np.flatnonzero(self.names.among(table)) if element == "*" else np.array([self._row(table, element)])
         fitting = rows[self.is_dispatched[rows] == (quantity in _OF_DISPATCHED)]
         if not len(fitting):
-            kind, choices = (
-                ("dispatched", _OF_DISPATCHED) if self.is_dispatched[rows[0]] else ("not controllable", _OF_FIXED)
-            )
+            is_dispatched = self.is_dispatched[rows[0]]
+            kind, choices = ("dispatched", _OF_DISPATCHED) if is_dispatched else ("not controllable", _OF_FIXED)
             raise ValueError(f"{self.names.describe(rows[0])} is {kind}, so it takes {', '.join(choices)}")
         if quantity == "q_mvar" and table == "gen":
             raise ValueError("a gen holds its voltage, so it takes no q_mvar")
         costs = self.case.gencost
-        if (
-            quantity == "price"
-            and costs is not None
-            and len(curved := fitting[costs[fitting, Cost.MODEL] == PIECEWISE_LINEAR])
-        ):
+        priced = fitting if quantity == "price" else fitting[:0]
+        if costs is not None and len(curved := priced[costs[priced, Cost.MODEL] == PIECEWISE_LINEAR]):
             raise ValueError(f"{self.names.describe(curved[0])} has a piecewise-linear cost, which has no one price")
         return element != "*", fitting, quantity
 
@@ -121,13 +115,9 @@ def _series(case: MatpowerCase, names: Names, given: dict[str, Floats], hours: f
         product = np.where(np.isnan(power), usual, power) * np.where(np.isnan(scaling), usual_scaling, scaling)
         return np.where(np.isnan(power) & np.isnan(scaling), np.nan, product)
 
+    sign, scaling = np.where(draws[count:], 1, -1), given["scaling"][:, count:]
     drawn = [
-        scaled(
-            given[quantity][:, count:] * np.where(draws[count:], 1, -1),
-            given["scaling"][:, count:],
-            usual,
-            fixed.scaling,
-        )
+        scaled(given[quantity][:, count:] * sign, scaling, usual, fixed.scaling)
         for quantity, usual in zip(("p_mw", "q_mvar"), fixed.drawn.T, strict=True)
     ]
     low = np.where(draws[:count], -of_units["max_p_mw"], of_units["min_p_mw"])

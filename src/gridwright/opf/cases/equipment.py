@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gridwright.errors import first_few
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -52,9 +54,8 @@ class Names:
         name, part = self.name[row], self.part[row]
         return f"{self.table[row]} {self.index[row]}" + (f" {name!r}" if name else "") + (f" ({part})" if part else "")
 
-    def listed(self, most: int = 5) -> str:
-        shown = ", ".join(map(self.describe, range(min(len(self), most))))
-        return shown + f" and {len(self) - most} more" * (len(self) > most)
+    def listed(self) -> str:
+        return first_few(map(self.describe, range(len(self))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +108,29 @@ class Assumed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Equipment:
+class Wiring:
+    """How a pandapower network's buses and branches map to the rows of the case."""
+
     # For each of the user's buses. Several that closed switches join share one row of the case.
     buses: Names
     bus_rows: Ints
 
+    nodes: Names  # for each bus of the case
+
+    # For each branch of the case
+    branches: Names
+    circuits: Ints
+    nominal_mva: Floats  # what 100% loading is; inf if unknown
+    end_ratings: Floats  # that of each end at 1 p.u., as a share of the nominal; inf where an end has none
+    limits_current: Flags
+    shunts_pu: NDArray[np.complex128]  # at each end, beside BR_B
+
+
+@dataclass(frozen=True, eq=False)
+class Equipment(Wiring):
+    """All that a pandapower network holds and MATPOWER's tables cannot."""
+
     # For each bus of the case
-    nodes: Names
     band_pu: Floats  # its least and most voltage, whatever holds it
     held_pu: Floats  # the setpoint that holds it, or NaN
     supplied: Flags  # whether a slack reaches it
@@ -129,19 +146,11 @@ class Equipment:
     capability: Floats  # rows of: generator, a, b, c, for a · P + b · Q ≤ c in MW and MVAr
     assumed: tuple[Assumed, ...]
 
-    # For each branch of the case
-    branches: Names
-    circuits: Ints
-    nominal_mva: Floats  # what 100% loading is; inf if unknown
-    end_ratings: Floats  # that of each end at 1 p.u., as a share of the nominal; inf where an end has none
-    limits_current: Flags
-    shunts_pu: NDArray[np.complex128]  # at each end, beside BR_B
-
     fixed: Fixed
     storage: Storage
     dc_lines: DcLines
     warnings: tuple[str, ...]
-    ac_refusals: tuple[str, ...]  # what has no bearing on a DC model, and what we cannot put in an AC one
+    ac_refusals: tuple[str, ...]  # why an AC model cannot be built. A DC model ignores these parts
 
     def names(self, component: str) -> Names:
         return {"bus": self.nodes, "gen": self.units, "branch": self.branches, "storage": self.storage.names}[component]

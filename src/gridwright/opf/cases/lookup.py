@@ -39,7 +39,10 @@ def absence(case: MatpowerCase, component: Component, buses: tuple[int, ...]) ->
     return f"{case.name} has no {wording.format(*buses)}. Did you mean the {wording.format(*known[nearest])}?"
 
 
-def describe(case: MatpowerCase, component: Component, row: int) -> str:
+def describe(case: MatpowerCase, component: Component | Literal["storage"], row: int) -> str:
+    """The element in a row of a table, in the user's own terms."""
+    if case.equipment:
+        return case.names(component).describe(row)
     table = getattr(case, component)
     if component == "branch":
         return f"branch {row + 1} ({table[row, Branch.F_BUS]:.0f}-{table[row, Branch.T_BUS]:.0f})"

@@ -1,7 +1,8 @@
 """The buses and branches of a pandapower network. pandapower's own code works out their impedances."""
 
 import copy
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +12,8 @@ from pandapower.pd2ppc import _init_ppc
 from pandapower.pypower import idx_brch
 
 from gridwright.opf.cases.columns import ISOLATED, PQ, Branch, Bus
-from gridwright.opf.cases.equipment import Flags, Floats, Ints, Names
-from gridwright.opf.cases.pandapower_tables import TableRules
+from gridwright.opf.cases.equipment import Floats, Ints, Names, Wiring
+from gridwright.opf.cases.pandapower_tables import NetTable
 
 NO_VMIN, NO_VMAX = 0.0, 2.0  # what pandapower writes for a bus without voltage limits
 
@@ -34,24 +35,13 @@ _OPTIONS = {
 }
 
 
-class Wiring(NamedTuple):
-    bus: Floats
-    nodes: Names
-    bus_rows: Ints  # of each row of net.bus
-    xward_rows: Ints  # of the bus inside each extended ward
-    branch: Floats
-    branches: Names
-    circuits: Ints
-    nominal_mva: Floats
-    end_ratings: Floats
-    limits_current: Flags
-    shunts_pu: NDArray[np.complex128]
+def buses_and_branches(net: Any) -> tuple[Floats, Floats, Wiring, Ints]:
+    """The case's bus and branch tables, what their rows stand for, and the row of the bus inside each extended ward.
 
-
-def wiring(net: Any) -> Wiring:
-    """Every branch is there, in service or not. Buses that closed switches join become one."""
+    Every branch is there, in service or not. Buses that closed switches join become one.
+    """
     built = _built(net)
-    ppc, lookups, buses = built._ppc, built._pd2ppc_lookups, TableRules(net, "bus")
+    ppc, lookups, buses = built._ppc, built._pd2ppc_lookups, NetTable(net, "bus")
     index = buses.frame.index.to_numpy(dtype=np.int64)
     places = lookups["bus"][index]
     by_index = np.argsort(index)
@@ -86,32 +76,32 @@ def wiring(net: Any) -> Wiring:
     owner = np.zeros(len(bus), dtype=np.int64)
     owner[ends.ravel()] = np.repeat(np.arange(len(branch)), 2)
     inner = names[owner[len(lowest) :]]
-    nodes = Names.joined(
-        [buses.names()[lowest], Names(inner.table, inner.index, inner.name, np.full(len(inner), "inside"))]
-    )
+    nodes = Names.joined([buses.names()[lowest], replace(inner, part=np.full(len(inner), "inside"))])
     xward_rows = row_of[lookups["bus"][lookups["aux"].get("xward", np.empty(0, dtype=np.int64))]]
     ratings = circuits, nominal_mva, end_ratings, limits_current
-    return Wiring(bus, nodes, bus_rows, xward_rows, np.nan_to_num(branch), names, *ratings, np.nan_to_num(shunts))
+    wiring = Wiring(buses.names(), bus_rows, nodes, names, *ratings, np.nan_to_num(shunts))
+    return bus, np.nan_to_num(branch), wiring, xward_rows
 
 
 def _built(net: Any) -> Any:
     """A copy with the first half of pandapower's conversion done. The second would drop what is out or cut off."""
-    net, buses = copy.copy(net), TableRules(net, "bus")
+    net, buses = copy.copy(net), NetTable(net, "bus")
     buses.refuse(~(buses.numbers("vn_kv") > 0), "needs a vn_kv above 0")
     live, active = buses.in_service, {}
     for key in ("bus", *_ENDS, *_AT_ONE_BUS):
-        table = TableRules(net, key)
+        table = NetTable(net, key)
         net[key] = table.frame.assign(in_service=table.in_service).drop(columns="max_loading_percent", errors="ignore")
-        net[key]["loading_limit"] = table.numbers("max_loading_percent", 100.0 if _rated_alike(table) else np.nan)
+        at_sn_mva = key == "impedance" and "max_loading_percent" not in table.frame  # as runopp limits an impedance
+        net[key]["loading_limit"] = table.numbers("max_loading_percent", 100.0 if at_sn_mva else np.nan)
         for column in _ENDS.get(key, ()):
             table.buses(column)
         if key in _AT_ONE_BUS:
             active[key] = table.in_service & live[table.buses()]
     for key, columns in (("shunt", "p_mw q_mvar step"), ("ward", "pz_mw qz_mvar"), ("xward", "pz_mw qz_mvar")):
-        net[key] = net[key].assign(**{column: TableRules(net, key).required(column) for column in columns.split()})
-    switches = TableRules(net, "switch")
+        net[key] = net[key].assign(**{column: NetTable(net, key).required(column) for column in columns.split()})
+    switches = NetTable(net, "switch")
     net.switch = net.switch.assign(closed=switches.flags("closed", True), z_ohm=switches.numbers("z_ohm", 0.0))
-    net.gen["slack"] = TableRules(net, "gen").flags("slack", False)
+    net.gen["slack"] = NetTable(net, "gen").flags("slack", False)
     for key in ("ssc", "vsc"):  # none is in service
         net[key] = net[key].iloc[:0]
     net._options, net._pd2ppc_lookups = {}, {}
@@ -132,18 +122,13 @@ def _built(net: Any) -> Any:
     return net
 
 
-def _rated_alike(table: TableRules) -> bool:
-    """runopp limits every impedance to its sn_mva."""
-    return table.key == "impedance" and "max_loading_percent" not in table.frame
-
-
 def _rate(net: Any, branch: Floats, end_kv: Floats) -> tuple[Names, Ints, Floats, Floats]:
     """Fills in RATE_A and the angle limits. Returns the names, the circuits, and the nominal and the ends' ratings."""
     names = [Names.of("line", [])]
     circuits, nominal, ends = np.ones(len(branch)), np.full(len(branch), np.nan), np.ones((len(branch), 2))
     percent = np.full(len(branch), np.nan)
     for key, (first, last) in net._pd2ppc_lookups["branch"].items():
-        table, rows = TableRules(net, key, net._impedance_bb_switches if key == "switch" else None), slice(first, last)
+        table, rows = NetTable(net, key, net._impedance_bb_switches if key == "switch" else None), slice(first, last)
         sides = ("hv", "mv", "lv") if key == "trafo3w" else ("",)
         names += [table.names(side) for side in sides]
         percent[rows] = np.tile(table.numbers("loading_limit"), len(sides))

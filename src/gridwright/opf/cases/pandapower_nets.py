@@ -9,8 +9,8 @@ from gridwright.errors import InputError
 from gridwright.opf.cases import pandapower_tables, pandapower_units
 from gridwright.opf.cases.columns import Bus, Gen
 from gridwright.opf.cases.equipment import Equipment
-from gridwright.opf.cases.pandapower_branches import wiring
-from gridwright.opf.cases.pandapower_tables import TableRules
+from gridwright.opf.cases.pandapower_branches import buses_and_branches
+from gridwright.opf.cases.pandapower_tables import NetTable
 from gridwright.opf.cases.tables import MatpowerCase, case_from_fields
 
 
@@ -26,16 +26,16 @@ def _case(net: Any, name: str) -> MatpowerCase:
     if not len(net.bus):
         raise ValueError("net.bus is empty")
     pandapower_tables.refuse_what_we_cannot_model(net)
-    wires = wiring(net)
-    units, assumed, dc_lines = pandapower_units.units(net, wires.bus_rows, wires.xward_rows)
-    fixed = pandapower_units.fixed(net, wires.bus_rows)
+    bus, branch, wiring, xward_rows = buses_and_branches(net)
+    units, assumed, dc_lines = pandapower_units.units(net, wiring.bus_rows, xward_rows)
+    fixed = pandapower_units.fixed(net, wiring.bus_rows)
     capability, refusals = pandapower_units.capability(net, units.names)
-    bus, gen, at = wires.bus, units.gen, units.gen[:, Gen.GEN_BUS].astype(np.int64)
+    gen, at = units.gen, units.gen[:, Gen.GEN_BUS].astype(np.int64)
     gen[:, Gen.GEN_BUS] = bus[at, Bus.BUS_I]
     for column, power in zip((Bus.PD, Bus.QD), fixed.power().T, strict=True):
         bus[:, column] = np.bincount(fixed.bus, power * fixed.is_load, len(bus))
 
-    gens, grids = TableRules(net, "gen"), TableRules(net, "ext_grid")
+    gens, grids = NetTable(net, "gen"), NetTable(net, "ext_grid")
     gen_buses = at[units.names.among("gen")][gens.in_service]
     np.fmax.at(bus[:, Bus.VMIN], gen_buses, gens.numbers("min_vm_pu")[gens.in_service])
     np.fmin.at(bus[:, Bus.VMAX], gen_buses, gens.numbers("max_vm_pu")[gens.in_service])
@@ -49,9 +49,7 @@ def _case(net: Any, name: str) -> MatpowerCase:
             bus[at[: len(grids)][some], Bus.VA] = grids.numbers("va_degree", 0.0)[some]
 
     equipment = Equipment(
-        buses=TableRules(net, "bus").names(),
-        bus_rows=wires.bus_rows,
-        nodes=wires.nodes,
+        **vars(wiring),
         band_pu=band_pu,
         held_pu=held_pu,
         supplied=np.ones(len(bus), dtype=bool),
@@ -64,18 +62,12 @@ def _case(net: Any, name: str) -> MatpowerCase:
         scaling=units.scaling,
         capability=capability,
         assumed=tuple(each for each in assumed if len(each.rows)),
-        branches=wires.branches,
-        circuits=wires.circuits,
-        nominal_mva=wires.nominal_mva,
-        end_ratings=wires.end_ratings,
-        limits_current=wires.limits_current,
-        shunts_pu=wires.shunts_pu,
         fixed=fixed,
         storage=pandapower_units.storage(net),
         dc_lines=dc_lines,
         warnings=tuple(pandapower_tables.left_out(net)),
         ac_refusals=(*pandapower_tables.voltage_dependent_loads(net), *refusals),
     )
-    fields = {"version": "2", "baseMVA": net.sn_mva, "bus": bus, "gen": gen, "branch": wires.branch}
+    fields = {"version": "2", "baseMVA": net.sn_mva, "bus": bus, "gen": gen, "branch": branch}
     fields["gencost"] = pandapower_units.costs(net, units.names)
     return replace(case_from_fields(fields, name, name), equipment=equipment)

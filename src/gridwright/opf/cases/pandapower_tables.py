@@ -11,7 +11,7 @@ _NOT_MODELLED = ("svc", "tcsc", "ssc", "vsc", "vsc_stacked", "vsc_bipolar", "lin
 _UNLIMITED = 1e9  # what pandapower and its converters write for no limit
 
 
-class TableRules:
+class NetTable:
     """One table. A column that is missing reads like one that is empty. Faults raise ValueError."""
 
     def __init__(self, net: Any, key: str, rows: Flags | None = None) -> None:
@@ -67,14 +67,14 @@ class TableRules:
 def refuse_what_we_cannot_model(net: Any) -> None:
     for key in _NOT_MODELLED:
         if key in net:
-            table = TableRules(net, key)
+            table = NetTable(net, key)
             table.refuse(table.in_service, f"is in service, and we do not model net.{key}. Replace it, or take it out")
     if net.user_pf_options.get("tdpf"):
         raise ValueError("user_pf_options asks for tdpf, and we do not model line temperatures that follow the flow")
 
 
 def voltage_dependent_loads(net: Any) -> list[str]:
-    loads = TableRules(net, "load")
+    loads = NetTable(net, "load")
     if not net.user_pf_options.get("voltage_depend_loads", True):
         return []
     return [
@@ -87,7 +87,7 @@ def voltage_dependent_loads(net: Any) -> list[str]:
 
 def left_out(net: Any) -> list[str]:
     """Warnings about parts that we ignore, as plain `runpp` and `runopp` do, but that a user may expect to act."""
-    controllers, switches, warnings = TableRules(net, "controller"), TableRules(net, "switch"), []
+    controllers, switches, warnings = NetTable(net, "controller"), NetTable(net, "switch"), []
     if controllers.in_service.any():
         warnings.append("net.controller is not run: taps, shunt steps and setpoints stay as the tables have them.")
     if (rated := switches.flags("closed", True) & (switches.numbers("in_ka") > 0)).any():

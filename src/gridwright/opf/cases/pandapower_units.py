@@ -19,7 +19,7 @@ from gridwright.opf.cases.equipment import (
     Names,
     Storage,
 )
-from gridwright.opf.cases.pandapower_tables import TableRules
+from gridwright.opf.cases.pandapower_tables import NetTable
 
 _FIXED = ("load", "motor", "asymmetric_load", "sgen", "asymmetric_sgen", "storage", "ward", "xward")
 _POLYNOMIALS = {
@@ -50,24 +50,22 @@ def units(net: Any, bus_rows: Ints, xward_rows: Ints) -> tuple[Units, list[Assum
     parts: list[Units] = []
     assumed: list[Assumed] = []
     for key in DISPATCHED:
-        table = TableRules(
-            net, key, None if key in ("ext_grid", "gen") else TableRules(net, key).flags("controllable", False)
-        )
-        parts.append(_dispatched(table, bus_rows, sum(len(part.gen) for part in parts), assumed))
-    wards = TableRules(net, "xward")
+        rows = None if key in ("ext_grid", "gen") else NetTable(net, key).flags("controllable", False)
+        parts.append(_dispatched(NetTable(net, key, rows), bus_rows, sum(len(part.gen) for part in parts), assumed))
+    wards = NetTable(net, "xward")
     parts.append(_inner(wards, "source", xward_rows, wards.required("vm_pu")))
     parts[-1].holds_voltage[:] = True
-    first, lines = sum(len(part.gen) for part in parts), TableRules(net, "dcline")
+    first, lines = sum(len(part.gen) for part in parts), NetTable(net, "dcline")
     parts += _dc_line_ends(lines, bus_rows, first, assumed)
-    rows = first + np.arange(len(lines))
+    from_rows = first + np.arange(len(lines))
     losses = lines.numbers("loss_percent", 0.0) / 100, lines.numbers("loss_mw", 0.0)
     lines.refuse((losses[0] < 0) | (losses[0] >= 1), "needs a loss_percent from 0 to below 100")
     names, *columns = zip(*parts, strict=True)
     joined = Units(Names.joined(list(names)), *map(np.concatenate, columns))
-    return joined, assumed, DcLines(rows, rows + len(lines), *losses)
+    return joined, assumed, DcLines(from_rows, from_rows + len(lines), *losses)
 
 
-def _dispatched(table: TableRules, bus_rows: Ints, first: int, assumed: list[Assumed]) -> Units:
+def _dispatched(table: NetTable, bus_rows: Ints, first: int, assumed: list[Assumed]) -> Units:
     key, count, gen = table.key, len(table), np.zeros((len(table), len(Gen)))
     sign, regulates = -1 if key in CONSUMERS else 1, key in ("ext_grid", "gen")
     scaling, controllable = table.numbers("scaling", 1.0), table.flags("controllable", key == "gen")
@@ -99,21 +97,21 @@ def _dispatched(table: TableRules, bus_rows: Ints, first: int, assumed: list[Ass
         gen[:, column] = sign * np.where(is_active & ~is_dispatched, p, np.where(np.isnan(given), default, given))
         lacking = np.isnan(given) & (is_dispatched if is_active else ~table.flags("reactive_capability_curve", False))
         for words, some in (("no limit", np.isinf(default)), (taken_as, np.isfinite(default))):
-            assumed.append(
-                Assumed(name, words, first + np.flatnonzero(lacking & some), column, gen[lacking & some, column])
-            )
+            rows = np.flatnonzero(lacking & some)
+            assumed.append(Assumed(name, words, first + rows, column, gen[rows, column]))
     holds_angle = is_slack & (~controllable | (key == "gen"))
     return Units(table.names(), gen, is_slack, is_dispatched, ~controllable, holds_angle, unscaled_mw, scaling)
 
 
-def _inner(table: TableRules, part: str, bus_rows: Ints, vm_pu: Floats) -> Units:
+def _inner(table: NetTable, part: str, bus_rows: Ints, vm_pu: Floats) -> Units:
+    """Generators that stand for a part of an element, such as one end of a DC line."""
     gen = np.zeros((len(table), len(Gen)))
     gen[:, Gen.GEN_BUS], gen[:, Gen.GEN_STATUS], gen[:, Gen.VG] = bus_rows, table.in_service, vm_pu
     gen[:, [Gen.QMIN, Gen.QMAX]] = -np.inf, np.inf
     return Units(table.names(part), gen, *np.zeros((4, len(table)), dtype=bool), *np.ones((2, len(table))))
 
 
-def _dc_line_ends(lines: TableRules, bus_rows: Ints, first: int, assumed: list[Assumed]) -> Iterator[Units]:
+def _dc_line_ends(lines: NetTable, bus_rows: Ints, first: int, assumed: list[Assumed]) -> Iterator[Units]:
     """As in runopp, power goes the way of p_mw, unless min_p_mw says otherwise. Without max_p_mw it stays at p_mw."""
     p, most = lines.required("p_mw"), lines.limits("max_p_mw")
     low = np.where(np.isnan(most), p, lines.numbers("min_p_mw", np.where(p < 0, -most, 0)))
@@ -126,10 +124,9 @@ def _dc_line_ends(lines: TableRules, bus_rows: Ints, first: int, assumed: list[A
         ends.gen[:, Gen.PMIN], ends.gen[:, Gen.PMAX] = (-high, -low) if end == "from" else (low, high)
         for name, column in ((f"min_q_{end}_mvar", Gen.QMIN), (f"max_q_{end}_mvar", Gen.QMAX)):
             given = lines.limits(name)
-            ends.gen[:, column] = np.where(lacking := np.isnan(given), ends.gen[:, column], given)
-            assumed.append(
-                Assumed(name, "no limit", first + np.flatnonzero(lacking), column, ends.gen[lacking, column])
-            )
+            lacking = np.flatnonzero(np.isnan(given))
+            ends.gen[:, column] = np.where(np.isnan(given), ends.gen[:, column], given)
+            assumed.append(Assumed(name, "no limit", first + lacking, column, ends.gen[lacking, column]))
         first += len(lines)
         yield ends
 
@@ -137,7 +134,7 @@ def _dc_line_ends(lines: TableRules, bus_rows: Ints, first: int, assumed: list[A
 def fixed(net: Any, bus_rows: Ints) -> Fixed:
     parts = []
     for key in _FIXED:
-        table = TableRules(net, key, ~TableRules(net, key).flags("controllable", False) if key in DISPATCHED else None)
+        table = NetTable(net, key, ~NetTable(net, key).flags("controllable", False) if key in DISPATCHED else None)
         if key == "motor":
             shaft_mw = table.required("pn_mech_mw") * table.numbers("loading_percent", 100.0) / 100
             efficiency, cos_phi = table.numbers("efficiency_percent", 100.0) / 100, table.numbers("cos_phi")
@@ -157,7 +154,7 @@ def fixed(net: Any, bus_rows: Ints) -> Fixed:
 
 
 def storage(net: Any) -> Storage:
-    table = TableRules(net, "storage")
+    table = NetTable(net, "storage")
     least, most = table.numbers("min_e_mwh", 0.0), table.numbers("max_e_mwh", np.inf)
     table.refuse(least > most, "has a min_e_mwh above its max_e_mwh")
 
@@ -181,7 +178,7 @@ def capability(net: Any, names: Names) -> tuple[Floats, list[str]]:
     """The sides of each reactive capability curve, as Equipment holds them, and the curves that we must refuse."""
     sides, refusals = [np.empty((0, 4))], []
     for key in ("gen", "sgen"):
-        table = TableRules(net, key)
+        table = NetTable(net, key)
         curves = dict(zip(table.frame.index, table.numbers("id_q_capability_characteristic"), strict=True))
         styles = table.frame.get("curve_style", {})
         with_curve = table.frame.index[table.flags("reactive_capability_curve", False) & table.in_service]
@@ -218,7 +215,7 @@ def costs(net: Any, names: Names) -> Floats | None:
     unit_of = {(key, index): row for row, (key, index, part) in places if part in ("", "from")}
     rows: dict[tuple[str, int], list[float]] = {}
 
-    def priced(table: TableRules) -> Iterator[tuple[int, int, int]]:
+    def priced(table: NetTable) -> Iterator[tuple[int, int, int]]:
         """The row of each cost, its unit, and -1 for a unit that counts the power that it draws."""
         for number, element in enumerate(zip(table.frame["et"], table.numbers("element"), strict=True)):
             if element in unit_of:
@@ -229,7 +226,7 @@ def costs(net: Any, names: Names) -> Floats | None:
             raise ValueError(f"{names.describe(unit)} has two costs in net.poly_cost and net.pwl_cost. Remove one")
         rows[power, unit] = row
 
-    polynomials, curves = TableRules(net, "poly_cost"), TableRules(net, "pwl_cost")
+    polynomials, curves = NetTable(net, "poly_cost"), NetTable(net, "pwl_cost")
     for power, columns in _POLYNOMIALS.items():
         terms = np.column_stack([polynomials.numbers(column, 0.0) for column in columns])
         for number, unit, sign in priced(polynomials):

@@ -30,18 +30,15 @@ def energised(case: MatpowerCase, notes: Notes) -> MatpowerCase:
     supplied = np.isin(island, island[at[slacks]])
 
     whole = running & (equipment.units.among("dcline") | ~equipment.is_internal("gen"))
-    cut_off = Names.joined(
-        [fixed.names[fixed.in_service & ~supplied[fixed.bus]], equipment.units[whole & ~supplied[at]]]
-    )
-    if len(cut_off):
+    cut_off = [fixed.names[fixed.in_service & ~supplied[fixed.bus]], equipment.units[whole & ~supplied[at]]]
+    if names := Names.joined(cut_off).listed():
         load_mw = bus[~supplied, Bus.PD].sum()
-        notes.warn(f"No ext_grid or slack gen reaches {cut_off.listed()}, with {load_mw:g} MW of load in all.")
+        notes.warn(f"No ext_grid or slack gen reaches {names}, with {load_mw:g} MW of load in all.")
     for message in equipment.warnings:
         notes.warn(message)
 
-    waiting = (
-        running & equipment.units.among("load") & ~supplied[at]
-    )  # controllable loads, which may have a least power
+    # A controllable load that is cut off stays too, as it may have a least power.
+    waiting = running & equipment.units.among("load") & ~supplied[at]
     running = (running & supplied[at]) | waiting
     lines = equipment.dc_lines
     running[lines.from_rows] = running[lines.to_rows] = running[lines.from_rows] & running[lines.to_rows]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gridwright.errors import InputError
-from gridwright.opf.cases.columns import PIECEWISE_LINEAR, POLYNOMIAL, Branch, Bus, Cost, Gen
+from gridwright.opf.cases.columns import ISOLATED, PIECEWISE_LINEAR, POLYNOMIAL, Branch, Bus, Cost, Gen
 from gridwright.opf.cases.equipment import Equipment, Fixed, Names, Series
 from gridwright.opf.cases.equipment import Flags as Flags
 from gridwright.opf.cases.equipment import Floats as Floats
@@ -43,6 +43,11 @@ class MatpowerCase:
         for table in (self.bus, self.gen, self.branch, self.gencost, self.dcline):
             if table is not None:
                 table.setflags(write=False)
+
+    @property
+    def is_energised(self) -> Flags:
+        """For each bus."""
+        return self.equipment.supplied if self.equipment else self.bus[:, Bus.BUS_TYPE] != ISOLATED
 
     def bus_rows(self, numbers: Floats | Ints) -> Ints:
         """The rows of the buses with these numbers, all of which exist."""
@@ -103,10 +108,8 @@ def _checked(fields: Mapping[str, Any], name: str) -> MatpowerCase:
     _refuse("branch", ~np.isin(branch[:, Branch.BR_STATUS], (0, 1)), "BR_STATUS must be 0 or 1")
     _refuse("gen", ~np.isin(gen[:, Gen.GEN_BUS], numbers), "its bus is not in mpc.bus")
     _refuse("branch", ~np.isin(branch[:, :2], numbers).all(axis=1), "one of its buses is not in mpc.bus")
-    dcline = _numbers(fields, "dcline")
-    return MatpowerCase(
-        name, base_mva.item(), bus, gen, branch, _costs(fields, len(gen)), dcline if dcline.size else None
-    )
+    costs, dcline = _costs(fields, len(gen)), _numbers(fields, "dcline")
+    return MatpowerCase(name, base_mva.item(), bus, gen, branch, costs, dcline if dcline.size else None)
 
 
 def _is_version_1(fields: Mapping[str, Any]) -> bool:

@@ -1,22 +1,6 @@
 """The problems, objective terms and constraints that a specification can name. Importing a module registers its own."""
 
-from gridwright.opf.catalogue import costs, frequency, markets, penalties, problems, reserves, security, uncertainty
-from gridwright.opf.catalogue.entry import CATALOGUE, Constraint, Entry, Objective, Parameter, Problem, entries
+from . import costs, frequency, markets, penalties, problems, reserves, security, uncertainty  # noqa: F401
+from .entry import CATALOGUE, Constraint, Entry, Objective, Problem, entries
 
-__all__ = [
-    "CATALOGUE",
-    "Constraint",
-    "Entry",
-    "Objective",
-    "Parameter",
-    "Problem",
-    "costs",
-    "entries",
-    "frequency",
-    "markets",
-    "penalties",
-    "problems",
-    "reserves",
-    "security",
-    "uncertainty",
-]
+__all__ = ["CATALOGUE", "Constraint", "Entry", "Objective", "Problem", "entries"]

@@ -57,16 +57,6 @@ class Entry(Record):
         return [parameter for parameter in parameters_of(cls) if parameter.name not in shared]
 
     @classmethod
-    def problems(cls) -> dict[str, tuple[Network, ...]]:
-        """The problems that it can be added to, each with the networks on which it can."""
-        shared = {
-            problem.key: tuple(network for network in problem.networks if network in cls.networks)
-            for problem in entries("problem")
-            if problem.key not in cls.conflicts
-        }
-        return {key: networks for key, networks in shared.items() if networks}
-
-    @classmethod
     def objection(cls, network: Network, others: Sequence[str]) -> str | None:
         """Why it makes no sense on this network beside these entries, the problem among them."""
         if network not in cls.networks:

@@ -160,13 +160,9 @@ class UnitCommitment(_Horizon):
         stops: list[Expr] = []
         for number in range(len(self.load_profile)):
             scope = Scope(program, grid, number)
-            held_on, held_off = (
-                (history > 0) & (history + number < min_up),
-                (history < 0) & (number - history < min_down),
-            )
-            on = scope.variables(
-                "commitment", at, (must_run | held_on).astype(float), (~held_off).astype(float), integer=True
-            )
+            held_on = must_run | ((history > 0) & (history + number < min_up))
+            held_off = (history < 0) & (number - history < min_down)
+            on = scope.variables("commitment", at, held_on.astype(float), (~held_off).astype(float), integer=True)
             starts.insert(0, scope.variables("start", at, 0, 1))
             stops.insert(0, scope.variables("stop", at, 0, 1))
             before = periods[-1].on if periods else Expr.fixed((history > 0).astype(float))
@@ -212,9 +208,8 @@ class TransmissionSwitching(Problem):
         scope = Scope(program, grid, number)
         free = grid.chosen(grid.branches, self.switchable, f"{self.key}.switchable")
         closed = scope.variables("switch", grid.branches[free], 0, 1, integer=True)
-        period = Period(
-            program, grid, "dc", number, switches=closed.sum_by(np.flatnonzero(free), len(free)) + (~free).astype(float)
-        )
+        switches = closed.sum_by(np.flatnonzero(free), len(free)) + (~free).astype(float)
+        period = Period(program, grid, "dc", number, switches=switches)
         if self.max_open is not None:
             period.require("open branches", None, (1 - closed).sum(), upper=self.max_open)
         if self.switching_cost:

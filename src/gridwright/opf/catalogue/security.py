@@ -94,6 +94,7 @@ class AcSecurity(_Contingencies):
         reach = np.where(grid.is_reference[grid.gen_bus], np.inf, self.per_generator(grid, "corrective_MW"))
         moving = np.flatnonzero((reach > 0) & (period.p_max > period.p_min) & ~grid.is_link)
         at, reach = grid.generators[moving], reach[moving] / grid.base_mva
+        low, high = period.p_min[moving], period.p_max[moving]
         holding = np.flatnonzero((grid.q_max > grid.q_min) & ((grid.p_max > 0) | (grid.p_min >= 0) | grid.is_link))
         if period.on.is_fixed:  # one row a bus, as a second would make the equations singular
             holding = holding[np.unique(grid.gen_bus[holding], return_index=True)[1]]
@@ -102,9 +103,7 @@ class AcSecurity(_Contingencies):
             flows = AcFlows(scope, self.extra_voltage_pu)
             move = scope.variables("corrective move", at, -reach, reach, "MW")
             pg = period.pg + move.sum_by(moving, len(period.pg))
-            scope.limit(
-                "active output", at, pg[moving], period.p_min[moving], period.p_max[moving], period.on[moving], "MW"
-            )
+            scope.limit("active output", at, pg[moving], low, high, period.on[moving], "MW")
             qg = output_variables(scope, "reactive output", grid.q_min, grid.q_max, period.on, Gen.QG)
             drift = flows.vm[held] - period.ac.vm[held]
             if running.is_fixed:
@@ -126,11 +125,5 @@ class VoltageStability(Constraint):
 
     def constrain(self, period: Period) -> None:
         at, squared = period.l_index
-        period.require(
-            "L-index",
-            at,
-            squared * (0.5 / self.L_max),
-            upper=self.L_max / 2,
-            unit="p.u.",
-            squared=np.full(len(at), self.L_max),
-        )
+        scaled, limits = squared * (0.5 / self.L_max), np.full(len(at), self.L_max)
+        period.require("L-index", at, scaled, upper=self.L_max / 2, unit="p.u.", squared=limits)

@@ -52,9 +52,8 @@ class _Uncertain(Constraint):
             for branches in sensitivity.blocks(grid.rated):
                 factors = sensitivity.transfer_factors(branches)
                 response = factors[:, grid.gen_bus] @ shares
-                effects = (response[:, None] - factors[:, buses]) * (
-                    island[grid.from_bus[branches], None] == island[buses]
-                )
+                in_same_island = island[grid.from_bus[branches], None] == island[buses]
+                effects = (response[:, None] - factors[:, buses]) * in_same_island
                 rating[branches] -= self.margins(effects * errors[buses])
             period.dc.limit_flows(rating, period.overload, f"{name} flow")
 

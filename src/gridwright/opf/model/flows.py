@@ -27,10 +27,8 @@ class Flows(ABC):
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        # The share of each branch's circuits that the outage leaves
-        self.left = np.ones(len(scope.grid.branches)) - (
-            0 if scope.outage is None else scope.grid.lost_with(scope.outage)
-        )
+        lost = 0 if scope.outage is None else scope.grid.lost_with(scope.outage)
+        self.left = np.ones(len(scope.grid.branches)) - lost  # the share of each branch's circuits still in service
         self.closed = Expr.fixed((self.left > 0).astype(float))
 
     @abstractmethod
@@ -167,9 +165,8 @@ class DcFlows(Flows):
         scope.limit("switch", grid.branches[free], flow[free], -most[free], most[free], closed[free], "")
         mismatch = self.angle - grid.shift - flow * (1 / grid.susceptance)
         scope.require("closed branch", grid.branches[always], mismatch[always], 0, 0)
-        across = _widest_angles(grid, most / abs(grid.susceptance) + abs(grid.shift), always, free) + abs(
-            grid.shift[free]
-        )
+        spans = most / abs(grid.susceptance) + abs(grid.shift)
+        across = _widest_angles(grid, spans, always, free) + abs(grid.shift[free])
         scope.limit("open branch", grid.branches[free], mismatch[free], -across, across, 1 - closed[free], "")
         self.closed, self.p_from = closed, flow * np.where(present, self.left, 1)
         self.angle = flow * (1 / grid.susceptance) + closed * grid.shift
@@ -184,9 +181,8 @@ def _most_flow(grid: Grid) -> float:
     if grid.case.equipment:
         sources += abs(grid.case.fixed.power()[:, 0]).sum() / grid.base_mva
     if series := grid.case.series:
-        sources += (
-            sum(np.nansum(abs(mw), axis=1).max() for mw in (series.drawn[..., 0], series.p_max_mw)) / grid.base_mva
-        )
+        peaks_mw = (np.nansum(abs(mw), axis=1).max() for mw in (series.drawn[..., 0], series.p_max_mw))
+        sources += sum(peaks_mw) / grid.base_mva
     return float(sources + 2 * abs(grid.susceptance * grid.shift).sum())
 
 

@@ -36,8 +36,6 @@ class Elements:
         return Elements(self.component, self.rows[index])
 
     def describe(self, case: MatpowerCase, index: int) -> str:
-        if case.equipment or self.component == "storage":
-            return case.names(self.component).describe(self.rows[index])
         return describe(case, self.component, self.rows[index])
 
     def identity(self, case: MatpowerCase, index: int) -> dict[str, Any]:
@@ -76,9 +74,8 @@ class Grid:
         if equipment := case.equipment:
             self.supplied, self.circuits = equipment.supplied[live], equipment.circuits[closed]
             self.is_link = equipment.units.among("dcline")[running]
-            self.stays_on = (equipment.is_slack | ~equipment.is_dispatched | ~equipment.units.among("gen", "sgen"))[
-                running
-            ]
+            may_stop = equipment.units.among("gen", "sgen") & equipment.is_dispatched & ~equipment.is_slack
+            self.stays_on = ~may_stop[running]
         if case.dcline is not None:
             notes.warn(f"{case.name} has DC lines. They are left out, as MATPOWER leaves them out by default.")
 
@@ -131,10 +128,8 @@ class Grid:
         names, partners = self.case.equipment.branches[self.branches.rows], {}
         for index in np.unique(names.index[names.among("trafo3w")]):
             windings = np.flatnonzero(names.among("trafo3w") & (names.index == index))
-            if (
-                len(windings) == 3
-                and self._islands(~np.isin(np.arange(len(names)), windings[:2])).max() == self.island.max()
-            ):
+            still_closed = ~np.isin(np.arange(len(names)), windings[:2])
+            if len(windings) == 3 and self._islands(still_closed).max() == self.island.max():
                 partners[int(windings[0])] = int(windings[1])
         return partners
 
@@ -154,9 +149,8 @@ class Grid:
         return self._islands(np.ones(len(self.branches), dtype=bool))
 
     def _islands(self, closed: Flags) -> Ints:
-        links = coo_matrix(
-            (np.ones(closed.sum()), (self.from_bus[closed], self.to_bus[closed])), (len(self.buses),) * 2
-        )
+        ends = self.from_bus[closed], self.to_bus[closed]
+        links = coo_matrix((np.ones(closed.sum()), ends), (len(self.buses),) * 2)
         return np.asarray(connected_components(links, directed=False)[1], dtype=np.int64)
 
     @cached_property

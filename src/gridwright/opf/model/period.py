@@ -128,9 +128,8 @@ class Period(Scope):
             self._reserve_caps[product] = np.full(len(self.pg), np.nan)
             self.report(f"{product}_reserve_mw", self.grid.generators, self.reserves[product], "MW")
         if offering is not None:
-            self._reserve_caps[product] = np.fmin(
-                self._reserve_caps[product], np.where(offering & ~self.grid.is_link, cap, np.nan)
-            )
+            offered = np.where(offering & ~self.grid.is_link, cap, np.nan)
+            self._reserve_caps[product] = np.fmin(self._reserve_caps[product], offered)
         return self.reserves[product]
 
     def at_buses(self, per_generator: Expr) -> Expr:
@@ -142,9 +141,8 @@ class Period(Scope):
         rows = [require("active balance", buses, self.demand_p + flows.p_out - self.at_buses(pg), 0, 0)]
         if isinstance(flows, AcFlows) and qg is not None:
             room = np.where(self.grid.supplied, 0, np.inf)  # an empty equation would make the equations singular
-            rows.append(
-                require("reactive balance", buses, self.demand_q + flows.q_out - self.at_buses(qg), -room, room)
-            )
+            shortage = self.demand_q + flows.q_out - self.at_buses(qg)
+            rows.append(require("reactive balance", buses, shortage, -room, room))
             limit_capability(flows.scope, pg, qg, self.on)
         return rows
 
@@ -160,9 +158,8 @@ class Period(Scope):
         if self.network == "none":
             self.balances = [self.require("active balance", None, self.demand_p.sum() - self.pg.sum(), 0, 0)]
             if (dead := ~self.grid.supplied).any():
-                self.require(
-                    "active balance", self.grid.buses[dead], (self.demand_p - self.at_buses(self.pg))[dead], 0, 0
-                )
+                shortage = self.demand_p - self.at_buses(self.pg)
+                self.require("active balance", self.grid.buses[dead], shortage[dead], 0, 0)
             return
         self.balances = self.balance(self.flows, self.pg, self.qg if self.network == "ac" else None)
         self.flows.limit_flows(self.grid.rating, self.overload)

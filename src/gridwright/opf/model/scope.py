@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gridwright.opf.cases.lookup import describe
 from gridwright.opf.cases.tables import Flags, Floats, Ints, MatpowerCase
 from gridwright.opf.model.grid import Elements, Grid
 from gridwright.opf.solvers.expressions import Expr, Numbers
@@ -12,6 +13,8 @@ from gridwright.opf.solvers.program import Program
 
 @dataclass(frozen=True)
 class Label:
+    """What a block of variables or constraints stands for, so that results and errors can name it."""
+
     name: str
     at: Elements | None
     unit: str  # as reported; "" for the model's own workings, which are not reported
@@ -31,7 +34,7 @@ class Label:
 
 def describe_outage(case: MatpowerCase, row: int) -> str:
     one_of_several = case.equipment is not None and case.equipment.circuits[row] > 1
-    return "one circuit of " * bool(one_of_several) + Elements("branch", np.array([row])).describe(case, 0)
+    return "one circuit of " * bool(one_of_several) + describe(case, "branch", row)
 
 
 @dataclass

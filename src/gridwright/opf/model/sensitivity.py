@@ -131,12 +131,8 @@ def add_when_broken(period: Period, outages: Ints, limits: Floats) -> None:
         if len(broken := np.flatnonzero(worst > limits + 1.01 * program.limits.violation)):
             added = np.hstack([added, [broken, lost[0, broken]]])
             label = period.label("flow", grid.branches[broken], "MW", len(broken))
+            label = replace(label, outages=grid.branches.rows[lost[0, broken]])
             moved = flow[lost[0, broken]] * factor[0, broken] + flow[lost[1, broken]] * factor[1, broken]
-            program.add_constraints(
-                replace(label, outages=grid.branches.rows[lost[0, broken]]),
-                flow[broken] + moved,
-                -limits[broken],
-                limits[broken],
-            )
+            program.add_constraints(label, flow[broken] + moved, -limits[broken], limits[broken])
 
     program.separators.append(separate)

@@ -37,9 +37,8 @@ def limit_storage(periods: list[Period], over_time: bool) -> None:
     outputs = [_outputs(period) for period in periods]
     rows, dispatched = outputs[0][1:]
     at = Elements("storage", rows)
-    least, most, start, end = (
-        mwh[rows] / base for mwh in (units.min_mwh, units.max_mwh, units.start_mwh, units.end_mwh)
-    )
+    least, most = units.min_mwh[rows] / base, units.max_mwh[rows] / base
+    start, end = units.start_mwh[rows] / base, units.end_mwh[rows] / base
     if not over_time:
         low, high = np.where(start >= most, 0, -np.inf), np.where(start <= least, 0, np.inf)
         some = dispatched & (np.isfinite(low) | np.isfinite(high))
@@ -47,11 +46,9 @@ def limit_storage(periods: list[Period], over_time: bool) -> None:
         return
 
     known = ~np.isnan(start)
-    stored = initial = first.variables(
-        "starting energy", at, np.where(known, start, least), np.where(known, start, most)
-    )
+    initial = first.variables("starting energy", at, np.where(known, start, least), np.where(known, start, most))
     least = np.fmin(least, start)  # one that starts below its floor need not refill at once
-    lossy = []
+    stored, lossy = initial, []
     for period, (output, _, _) in zip(periods, outputs, strict=True):
         gained, part = _energy_gained(period, at, output, units, most - least)
         lossy.append(part)

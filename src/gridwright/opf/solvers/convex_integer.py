@@ -6,7 +6,7 @@ import numpy as np
 import pyscipopt
 
 from gridwright.opf.solvers.kernels import SQUARE
-from gridwright.opf.solvers.program import Bounds
+from gridwright.opf.solvers.program import SolveLimits
 from gridwright.opf.solvers.standard_form import Point, SolverOutcome, StandardForm, Status
 
 _STATUSES = {
@@ -18,7 +18,7 @@ _STATUSES = {
 }
 
 
-def solve_scip(form: StandardForm, limits: Bounds) -> SolverOutcome:
+def solve_scip(form: StandardForm, limits: SolveLimits) -> SolverOutcome:
     model = pyscipopt.Model()
     model.hideOutput()
     x = [
@@ -53,9 +53,8 @@ def solve_scip(form: StandardForm, limits: Bounds) -> SolverOutcome:
     point = None
     if model.getNSols() and status != Status.UNBOUNDED:
         point = Point(np.array([model.getVal(each) for each in x]), np.zeros(len(x)), np.zeros(len(form.row_lower)))
-    return SolverOutcome(
-        status, "SCIP", model.getStatus() * (status == Status.SOLVER_FAILURE), point, model.getDualbound()
-    )
+    message = model.getStatus() if status == Status.SOLVER_FAILURE else ""
+    return SolverOutcome(status, "SCIP", message, point, model.getDualbound())
 
 
 def _finite(limit: float) -> float | None:

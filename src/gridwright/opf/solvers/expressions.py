@@ -87,7 +87,7 @@ class Expr:
 
     def sum_by(self, groups: Ints, size: int) -> "Expr":
         """A vector of `size` sums: element i is added to sum `groups[i]`."""
-        return Expr(groups[self.rows], self.columns, self.weights, np.zeros(size) + sums(groups, self.constant, size))
+        return Expr(groups[self.rows], self.columns, self.weights, sums(groups, self.constant, size))
 
     def sum(self) -> "Expr":
         return self.sum_by(np.zeros(len(self), dtype=np.int64), 1)

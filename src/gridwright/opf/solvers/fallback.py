@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gridwright.opf.solvers import nonlinear
 from gridwright.opf.solvers.kernels import SQUARE
-from gridwright.opf.solvers.nonlinear import branch_and_bound
-from gridwright.opf.solvers.program import Bounds, OutOfTimeError, Program
+from gridwright.opf.solvers.nonlinear import ADAPTIVE, CAREFUL, FAST, WARM, branch_and_bound, solve_ipopt
+from gridwright.opf.solvers.program import OutOfTimeError, Program, SolveLimits
 from gridwright.opf.solvers.quadratic import solve_clarabel
 from gridwright.opf.solvers.standard_form import Point, SolverOutcome, StandardForm, Status, standard_form
 
@@ -47,14 +46,13 @@ def solve_program(
 
 
 def _continuous(
-    form: StandardForm, limits: Bounds, prefer_ipopt: bool = False, warm: Point | None = None, hasty: bool = False
+    form: StandardForm, limits: SolveLimits, prefer_ipopt: bool = False, warm: Point | None = None, hasty: bool = False
 ) -> SolverOutcome:
     failures: list[SolverOutcome] = []
     for outcome in islice(_attempts(form, limits, prefer_ipopt, warm), 1 if hasty else None):
         if outcome.point and (violation := form.violation(outcome.point.x)) > limits.violation:
-            outcome = SolverOutcome(
-                Status.SOLVER_FAILURE, outcome.solver, f"its point breaks a limit by {violation:.1e}"
-            )
+            message = f"its point breaks a limit by {violation:.1e}"
+            outcome = SolverOutcome(Status.SOLVER_FAILURE, outcome.solver, message)
         if outcome.point:
             return replace(outcome, status=Status.OPTIMAL) if form.is_convex else outcome
         if outcome.status == Status.TIME_LIMIT or (form.is_convex and outcome.status != Status.SOLVER_FAILURE):
@@ -66,7 +64,9 @@ def _continuous(
     return SolverOutcome(Status.SOLVER_FAILURE, failures[-1].solver, f"Every try failed ({reasons}).")
 
 
-def _attempts(form: StandardForm, limits: Bounds, prefer_ipopt: bool, warm: Point | None) -> Iterator[SolverOutcome]:
+def _attempts(
+    form: StandardForm, limits: SolveLimits, prefer_ipopt: bool, warm: Point | None
+) -> Iterator[SolverOutcome]:
     if form.is_convex and set(form.kernels) <= {SQUARE} and not prefer_ipopt:
         yield solve_clarabel(form, limits)
         from gridwright.opf.solvers.linear import solve_highs
@@ -75,15 +75,15 @@ def _attempts(form: StandardForm, limits: Bounds, prefer_ipopt: bool, warm: Poin
         if not (form.kernels and simplex.point):
             yield simplex
     if warm and (len(warm.x), len(warm.row_multipliers)) == (form.size, len(form.row_lower)):
-        outcome = nonlinear.solve_ipopt(form, limits, warm, nonlinear.WARM)
+        outcome = solve_ipopt(form, limits, warm, WARM)
         if outcome.point:
             yield outcome
-    yield nonlinear.solve_ipopt(form, limits, form.starts[0], nonlinear.FAST)
-    yield nonlinear.solve_ipopt(form, limits, form.starts[1], nonlinear.CAREFUL)
-    yield nonlinear.solve_ipopt(form, limits, form.starts[0], nonlinear.ADAPTIVE)
+    yield solve_ipopt(form, limits, form.starts[0], FAST)
+    yield solve_ipopt(form, limits, form.starts[1], CAREFUL)
+    yield solve_ipopt(form, limits, form.starts[0], ADAPTIVE)
 
 
-def _with_integers(form: StandardForm, limits: Bounds) -> SolverOutcome:
+def _with_integers(form: StandardForm, limits: SolveLimits) -> SolverOutcome:
     """Searches, then solves again with the integers held, which gives full precision and prices."""
     from gridwright.opf.solvers.convex_integer import solve_scip
     from gridwright.opf.solvers.linear import solve_highs

@@ -3,7 +3,7 @@
 import highspy
 import numpy as np
 
-from gridwright.opf.solvers.program import Bounds
+from gridwright.opf.solvers.program import SolveLimits
 from gridwright.opf.solvers.standard_form import Point, SolverOutcome, StandardForm, Status
 
 _STATUSES = {
@@ -14,7 +14,7 @@ _STATUSES = {
 }
 
 
-def solve_highs(form: StandardForm, limits: Bounds) -> SolverOutcome:
+def solve_highs(form: StandardForm, limits: SolveLimits) -> SolverOutcome:
     """The rows must be linear. If the objective is not, this finds only whether they can be met."""
     matrix, lp = form.matrix[:, : form.size], highspy.HighsLp()
     lp.num_row_, lp.num_col_ = matrix.shape

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridwright.opf.cases.tables import Floats
 from gridwright.opf.solvers.derivatives import functions, parameters
-from gridwright.opf.solvers.program import Bounds, OutOfTimeError
+from gridwright.opf.solvers.program import OutOfTimeError, SolveLimits
 from gridwright.opf.solvers.standard_form import Point, SolverOutcome, StandardForm, Status
 
 _STATUSES = {
@@ -33,7 +33,9 @@ WARM |= {f"warm_start_{push}": 1e-6 for push in ("bound_push", "slack_bound_push
 _WHOLE_WITHIN = 1e-5
 
 
-def solve_ipopt(form: StandardForm, limits: Bounds, start: Floats | Point, tuning: dict[str, Any]) -> SolverOutcome:
+def solve_ipopt(
+    form: StandardForm, limits: SolveLimits, start: Floats | Point, tuning: dict[str, Any]
+) -> SolverOutcome:
     problem, derivatives = functions(form)
     options = _QUIET | {
         "max_wall_time": limits.seconds_left(),
@@ -51,9 +53,8 @@ def solve_ipopt(form: StandardForm, limits: Bounds, start: Floats | Point, tunin
     status = _STATUSES.get(ending, Status.SOLVER_FAILURE)
     if status != Status.LOCALLY_OPTIMAL:
         return SolverOutcome(status, "Ipopt", ending if status == Status.SOLVER_FAILURE else "")
-    return SolverOutcome(
-        status, "Ipopt", point=Point(*(found[name].full().ravel() for name in ("x", "lam_x", "lam_g")))
-    )
+    point = Point(*(found[name].full().ravel() for name in ("x", "lam_x", "lam_g")))
+    return SolverOutcome(status, "Ipopt", point=point)
 
 
 class _Node(NamedTuple):
@@ -63,7 +64,7 @@ class _Node(NamedTuple):
     start: Floats
 
 
-def branch_and_bound(form: StandardForm, limits: Bounds) -> SolverOutcome:
+def branch_and_bound(form: StandardForm, limits: SolveLimits) -> SolverOutcome:
     """Dives to a first solution, and from then on takes the most promising node.
 
     Each relaxation is solved only locally, so the answer is a local optimum and the bound is not a proof. Bonmin
@@ -89,12 +90,11 @@ def branch_and_bound(form: StandardForm, limits: Bounds) -> SolverOutcome:
         nodes.append(_Node(objective, node.lower, np.where(chosen, np.floor(x), node.upper), x))
         nodes.append(_Node(objective, np.where(chosen, np.ceil(x), node.lower), node.upper, x))  # on first: it is safer
     status = Status.LOCALLY_OPTIMAL if best else Status.SOLVER_FAILURE if unsolved else Status.INFEASIBLE
-    return SolverOutcome(
-        status, "Ipopt", f"Ipopt failed on {unsolved} branches of the search." if unsolved else "", best
-    )
+    message = f"Ipopt failed on {unsolved} branches of the search." if unsolved else ""
+    return SolverOutcome(status, "Ipopt", message, best)
 
 
-def _relaxation(form: StandardForm, node: _Node, limits: Bounds) -> SolverOutcome:
+def _relaxation(form: StandardForm, node: _Node, limits: SolveLimits) -> SolverOutcome:
     held = replace(form, lower=node.lower, upper=node.upper)
     try:
         outcome = solve_ipopt(held, limits, node.start, FAST)

@@ -22,7 +22,7 @@ class OutOfTimeError(Exception):
     pass
 
 
-class Bounds(NamedTuple):
+class SolveLimits(NamedTuple):
     """The deadline and the tolerances of a solve."""
 
     deadline: float  # on the monotonic clock
@@ -58,7 +58,7 @@ class KernelCall(NamedTuple):
 
 
 class Program(Generic[Label]):
-    def __init__(self, limits: Bounds) -> None:
+    def __init__(self, limits: SolveLimits) -> None:
         self.limits = limits
         self.width = self.height = 0
         self.variables: list[Variables[Label]] = []
@@ -89,9 +89,8 @@ class Program(Generic[Label]):
 
     def add_constraints(self, label: Label, expr: Expr, lower: Numbers, upper: Numbers) -> slice:
         """Adds lower <= expr <= upper, and returns the slice of these rows among the multipliers."""
-        self.constraints.append(
-            Bounded(expr, np.full(len(expr), lower, float), np.full(len(expr), upper, float), label)
-        )
+        low, high = np.full(len(expr), lower, float), np.full(len(expr), upper, float)
+        self.constraints.append(Bounded(expr, low, high, label))
         self.height += len(expr)
         return slice(self.height - len(expr), self.height)
 

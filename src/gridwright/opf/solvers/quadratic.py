@@ -5,13 +5,13 @@ import numpy as np
 from scipy.sparse import csc_matrix
 
 from gridwright.opf.solvers.expressions import sums
-from gridwright.opf.solvers.program import Bounds
+from gridwright.opf.solvers.program import SolveLimits
 from gridwright.opf.solvers.standard_form import Point, SolverOutcome, StandardForm, Status
 
 _STATUSES = {"Solved": Status.OPTIMAL, "AlmostSolved": Status.OPTIMAL, "MaxTime": Status.TIME_LIMIT}
 
 
-def solve_clarabel(form: StandardForm, limits: Bounds) -> SolverOutcome:
+def solve_clarabel(form: StandardForm, limits: SolveLimits) -> SolverOutcome:
     size, squares = form.size, form.cost[form.size :]
     weighted = form.inputs.copy()
     weighted.data *= 2 * squares[weighted.indices]

@@ -51,9 +51,8 @@ def describe(answer: Mapping[str, Any]) -> str:
     entries = [*structure.get("objective_modification", ()), *structure.get("constraint_modification", ())]
     names = [entry["name"] for entry in (structure.get("problem", {"name": "ACOPF"}), *entries)]
     count = len(answer.get("parameter_modifications", ()))
-    return textwrap.shorten(
-        f"{' + '.join(names)} on {answer['base_system']} with {count} patch{'es' * (count != 1)}", 120
-    )
+    text = f"{' + '.join(names)} on {answer['base_system']} with {count} patch{'es' * (count != 1)}"
+    return textwrap.shorten(text, 120)
 
 
 def exhibits(play: Play) -> Iterator[Exhibit]:
@@ -133,11 +132,11 @@ def tables(episodes: Sequence[Scored]) -> Iterator[Table]:
         "right kind of network.",
         printed=True,
     )
-    dimensions = {arm: _dimensions(_sound(its)) for arm, its in arms.items()}
+    dimensions = {arm: _dimensions(_unflagged(its)) for arm, its in arms.items()}
     yield Table(
         "opf_dimensions",
         "Six capabilities, in %",
-        [RowOf(_sound(arms[arm]), {"arm": arm, **scores}) for arm, scores in dimensions.items()],
+        [RowOf(_unflagged(arms[arm]), {"arm": arm, **scores}) for arm, scores in dimensions.items()],
         note="By the paper's formulas, with the strict score, over the cases that are not flagged.",
         printed=True,
     )
@@ -145,7 +144,7 @@ def tables(episodes: Sequence[Scored]) -> Iterator[Table]:
         "opf_radar",
         "Six capabilities",
         [
-            RowOf(_sound(arms[arm]), {"arm": arm, "capability": name, "score (%)": score})
+            RowOf(_unflagged(arms[arm]), {"arm": arm, "capability": name, "score (%)": score})
             for arm, scores in dimensions.items()
             for name, score in scores.items()
         ],
@@ -153,7 +152,7 @@ def tables(episodes: Sequence[Scored]) -> Iterator[Table]:
     )
 
 
-def _sound(episodes: Sequence[Scored]) -> list[Scored]:
+def _unflagged(episodes: Sequence[Scored]) -> list[Scored]:
     return [episode for episode in episodes if not episode.flagged]
 
 
@@ -164,21 +163,12 @@ def _percent(episodes: Sequence[Scored], field: str, level: int | None = None) -
 
 
 def _by_level(arm: str, episodes: Sequence[Scored], prefix: str = "") -> Iterator[Row]:
-    for score, counted in (("published", episodes), ("strict", _sound(episodes))):
+    for score, counted in (("published", episodes), ("strict", _unflagged(episodes))):
         if counted:
-            levels = {f"level {level}": _percent(counted, prefix + score, level) for level in LEVEL_ORDER}
+            by_level = {f"level {n}": [each for each in counted if each.result["level"] == n] for n in LEVEL_ORDER}
             flagged = [episode for episode in counted if episode.flagged]
-            row = {
-                "arm": arm,
-                "score": score,
-                "episodes": len(counted),
-                "flagged": len(flagged),
-                **levels,
-                "all": _percent(counted, prefix + score),
-            }
-            by_level = {
-                f"level {level}": [it for it in counted if it.result["level"] == level] for level in LEVEL_ORDER
-            }
+            row: dict[str, Any] = {"arm": arm, "score": score, "episodes": len(counted), "flagged": len(flagged)}
+            row |= {name: _percent(some, prefix + score) for name, some in (by_level | {"all": counted}).items()}
             yield RowOf(counted, row, flagged=flagged, **by_level)
 
 

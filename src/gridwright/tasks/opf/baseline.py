@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from gridwright.errors import InputError
 from gridwright.tasks.declaration import Baseline
 
 SOLVER, INTERPRETER = "solve_specification", "run_octave"
@@ -53,7 +54,6 @@ def propose(prompt: str) -> list[dict[str, Any]]:
     if _CODE_TRACK not in prompt:
         return [specification]
     # Imported here, so that other tasks do not wait for the OPF solvers to load.
-    from gridwright.errors import InputError
     from gridwright.opf.specification_files import as_specification
     from gridwright.tasks.opf.generation.matpower_code import matpower_code
 

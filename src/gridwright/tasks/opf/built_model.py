@@ -17,7 +17,7 @@ from gridwright.opf.model.grid import Grid
 from gridwright.opf.model.scope import Label
 from gridwright.opf.notes import Notes
 from gridwright.opf.solvers.expressions import Expr
-from gridwright.opf.solvers.program import Bounds, OutOfTimeError, Program
+from gridwright.opf.solvers.program import OutOfTimeError, Program, SolveLimits
 from gridwright.opf.solving import build
 from gridwright.opf.specification import Structure
 
@@ -36,7 +36,7 @@ class BuiltModel:
     def __init__(self, structure: Structure, case: MatpowerCase, notes: Notes | None = None) -> None:
         self.structure, self.case = structure, case
         grid = Grid(case, notes or Notes(lenient=True))
-        program: Program[Label] = Program(Bounds(monotonic() + LIMIT_S, violation=1e-6, mip_gap=0))
+        program: Program[Label] = Program(SolveLimits(monotonic() + LIMIT_S, violation=1e-6, mip_gap=0))
         try:
             build(structure, program, grid)
             point = _point(program)

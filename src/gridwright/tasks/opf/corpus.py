@@ -130,6 +130,5 @@ def sample_line(sample: Sample) -> str:
 
 def write_corpus(folder: Path, name: str, recipe: dict[str, Any], samples: Iterable[Sample]) -> None:
     header = Header(format_version=FORMAT_VERSION, task="opf", name=name, recipe=recipe)
-    write_files(
-        folder, {HEADER_FILE: header.model_dump_json(indent=2) + "\n", SAMPLES_FILE: "".join(map(sample_line, samples))}
-    )
+    lines = "".join(map(sample_line, samples))
+    write_files(folder, {HEADER_FILE: header.model_dump_json(indent=2) + "\n", SAMPLES_FILE: lines})

@@ -46,6 +46,8 @@ class Difference(NamedTuple):
 
 
 class Judgement(BaseModel):
+    """`strict`: the model is right, and converged. `published`: its objective is within ProOPF's tolerance."""
+
     strict: bool = False
     published: bool = False
     runs: bool = False  # it got as far as a result
@@ -68,7 +70,7 @@ def is_unit_slip(got: float, wanted: float, base_mva: float) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class ReferenceSolve:
-    """One case and set of test values on which an answer is solved, with the optima that pass."""
+    """A trial: one case and set of test values on which an answer is solved, with the optima that pass."""
 
     name: str
     base: MatpowerCase
@@ -106,15 +108,12 @@ class Reference:
     def settings_differences(self, violation: float | None, solver: str | None) -> Iterator[Difference]:
         """Mistakes in the solver settings. Only settings that the request asks for are checked."""
         asked = self.sample.specification.solving_requirements
+        mode: ModeName = "wrong_solver_settings"
         if "opf_violation" in asked.model_fields_set and violation != asked.opf_violation:
             found = "not set" if violation is None else f"{violation:g}"
-            yield Difference(
-                "wrong_solver_settings", f"the tolerance should be {asked.opf_violation:g}, and is {found}"
-            )
+            yield Difference(mode, f"the tolerance should be {asked.opf_violation:g}, and is {found}")
         if asked.solver and plain(solver) != plain(asked.solver):
-            yield Difference(
-                "wrong_solver_settings", f"the solver should be {asked.solver}, and is {solver or 'not set'}"
-            )
+            yield Difference(mode, f"the solver should be {asked.solver}, and is {solver or 'not set'}")
 
 
 @lru_cache(maxsize=256)
@@ -125,11 +124,9 @@ def reference_of(sample_line: str, cases: Path | None) -> Reference:
 
 def reference_for(sample: Sample, base: MatpowerCase) -> Reference:
     names = ["under strategy 1", "under strategy 2"] if sample.is_directional else ["as requested"]
-    trials = zip(names, sample.instances, sample.objectives, strict=True)
-    return Reference(
-        sample,
-        tuple(ReferenceSolve(name, base, instance, (label, *sample.other_optima)) for name, instance, label in trials),
-    )
+    parts = zip(names, sample.instances, sample.objectives, strict=True)
+    trials = (ReferenceSolve(name, base, instance, (label, *sample.other_optima)) for name, instance, label in parts)
+    return Reference(sample, tuple(trials))
 
 
 def solve_within(
@@ -138,9 +135,8 @@ def solve_within(
     """Solves with the specification's own time limit or `limit_s`, whichever is shorter."""
     asked = specification.solving_requirements
     limited = asked.model_copy(update={"time_limit_s": min(asked.time_limit_s, limit_s)})
-    return solve(
-        specification.model_copy(update={"solving_requirements": limited}), case, lenient=True, explain=explain
-    )
+    specification = specification.model_copy(update={"solving_requirements": limited})
+    return solve(specification, case, lenient=True, explain=explain)
 
 
 def readings_taken(reference: Reference, is_made: Callable[[Patch], bool]) -> Iterator[Reference]:

@@ -54,6 +54,8 @@ _UNTESTED = "Each has a number that matters on no variant of its case that we fo
 
 
 class Data(NamedTuple):
+    """What `--data` names: a corpus of ours, or a ProOPF checkout with our review of it."""
+
     name: str
     samples: Sequence[Sample]
     cases: Path | None  # a folder of case files that come before MATPOWER's
@@ -70,9 +72,8 @@ def open_data(name_or_folder: str, split: Split) -> Data:
             raise InputError(f"options.split: only a ProOPF checkout has the {split} sets. Give one with --data.")
         corpus = open_corpus(name_or_folder)
         is_reworded = corpus.recipe.get("wordings", 1) != 1
-        probed = (
-            {sample.id for sample in corpus.samples} if folder.resolve().parent == CORPORA.shipped.resolve() else set()
-        )
+        is_shipped = folder.resolve().parent == CORPORA.shipped.resolve()
+        probed = {sample.id for sample in corpus.samples if is_shipped}
         return Data(corpus.name, corpus.samples, _own_cases(folder), shares_specifications=is_reworded, probed=probed)
     if checkout := find_checkout(user_path(name_or_folder)):
         (name, samples, notices), cases = read_benchmark(checkout, split), _own_cases(checkout)
@@ -220,9 +221,8 @@ class OpfTask:
         sample = self._samples[case_id]
         if isinstance(self._track, MatpowerTrack):
             require_confinement("octave")
-        return OpfAttempt(
-            self._track.state(sample, self._examples[sample.level], self._folder, compute), sample, self._track
-        )
+        state = self._track.state(sample, self._examples[sample.level], self._folder, compute)
+        return OpfAttempt(state, sample, self._track)
 
     def reference(self, case_id: str) -> Sequence[Any]:
         return self.parse(self._track.reference(self._samples[case_id]) or "")
@@ -237,14 +237,11 @@ def load(data: str | None, options: Mapping[str, Any]) -> Task:
 
 def _tags(data: Data) -> dict[str, dict[str, str]]:
     """Each case's tags, by id. Wordings of one specification, and copies of one request, form a cluster."""
-    tags = cluster_tags(
-        {
-            sample.id: digest(as_data(sample.specification))
-            if data.shares_specifications
-            else " ".join(sample.request.split())
-            for sample in data.samples
-        }
-    )
+
+    def content(sample: Sample) -> str:
+        return digest(as_data(sample.specification)) if data.shares_specifications else " ".join(sample.request.split())
+
+    tags = cluster_tags({sample.id: content(sample) for sample in data.samples})
     for sample in data.samples:
         flag = {FLAGGED: data.faults[sample.id]} if sample.id in data.faults else {}
         tags[sample.id] = {"level": str(sample.level)} | tags[sample.id] | flag
@@ -258,7 +255,6 @@ def _system_digests(samples: Sequence[Sample], cases: Path | None) -> dict[str, 
         try:
             digests[name] = digest(read_bytes(find_case(base_case(name, cases).name, cases)).hex())
         except InputError as error:
-            raise InputError(
-                f"data: {case_id}: {error} A case of your own goes in the data's base_system folder."
-            ) from error
+            cure = "A case of your own goes in the data's base_system folder."
+            raise InputError(f"data: {case_id}: {error} {cure}") from error
     return digests

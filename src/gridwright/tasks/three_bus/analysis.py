@@ -48,9 +48,8 @@ def exhibits(play: Play) -> Iterator[Exhibit]:
         "" if error is None else f"{figure(100 * error, 4)}%",
         f"under {100 * BIN_EDGES[0]:g}%",
     ]
-    yield Exhibit(
-        "The slack's generation", ("answer", "reference", "error", "to pass"), [row], [0] * (not play.success)
-    )
+    headings = "answer", "reference", "error", "to pass"
+    yield Exhibit("The slack's generation", headings, [row], [] if play.success else [0])
     if play.steps and (trace := (play.steps[-1].proposal or {}).get("trace")):
         yield _iterations(trace, play.result)
 

@@ -65,9 +65,7 @@ class GaussSeidelSolution:
     trace: tuple[Voltages, ...]  # from the first iteration to the one that meets the stopping rule
     slack_at_stop_mva: complex
     voltages: Voltages  # at the point to which the iteration tends
-    slack_mva: (
-        complex  # likewise. The stopping rule leaves an error in the first decimal, which a label should not have
-    )
+    slack_mva: complex  # likewise: the stopping rule leaves an error in the first decimal, too much for a label
 
 
 def solve(network: ThreeBusNetwork) -> GaussSeidelSolution | None:

@@ -39,9 +39,8 @@ def probes_of(reference: Reference, draw: int = 0) -> Probes:
     base, instance = nominal.base, _with_every_value_given(nominal)
     complete = bound(instance, base, {})
     wrong, as_labelled = _wrong_models(instance, base), _wrong_models(nominal.instance, base)
-    unseen = [
-        name for name in wrong if name not in as_labelled or not _misses(as_labelled[name], base, nominal.optima[0])
-    ]
+    seen = {name for name in wrong if name in as_labelled and _misses(as_labelled[name], base, nominal.optima[0])}
+    unseen = [name for name in wrong if name not in seen]
     trials: list[ReferenceSolve] = []
     rng = np.random.default_rng([int(digest(reference.sample.request), 16), draw])
     for variant in _variants(base, complete, rng):

@@ -36,9 +36,7 @@ class CodeRun:
     error: str = ""  # why there is no `results`
     converged: bool = False
     objective: float | None = None
-    case: MatpowerCase | None = (
-        None  # as MATPOWER's OPF was given it, or if the code made its own model, as in `results`
-    )
+    case: MatpowerCase | None = None  # as given to MATPOWER's OPF, or as in `results` if the code made its own model
     options: MatpowerOptions | None = None  # None if the code made its own model
 
 
