@@ -11,22 +11,19 @@ from langchain_core.language_models import BaseChatModel
 
 from gridwright.analysis.success import ArmSummary, summarise
 from gridwright.api.blocking import wait_for
-from gridwright.api.run import _stored
+from gridwright.api.run import earlier_run, play_plan
 from gridwright.api.show import open_run
 from gridwright.episode.parts import Graph, ToolSet
 from gridwright.errors import InputError
 from gridwright.files import parse_json, user_path
-from gridwright.store.lock import check_out_folder
-from gridwright.store.queue import save_stop_reason
 from gridwright.store.store import Store
 from gridwright.store.tracing import Tracing
 from gridwright.sweep.campaign import Campaign, find_campaign
 from gridwright.sweep.forking import ForkPoint
 from gridwright.sweep.plan import make_plan
-from gridwright.sweep.scheduler import Progress, cap_in_force, open_for_running, run_plan
+from gridwright.sweep.scheduler import Progress, cap_in_force, open_for_running
 from gridwright.sweep.workers import open_workers
-from gridwright.workspace.finder import BUILT_IN, Workspace
-from gridwright.workspace.objects import remember_after_run
+from gridwright.workspace.finder import BUILT_IN, Workspace, workspace_around
 
 
 @dataclass(frozen=True)
@@ -80,8 +77,7 @@ def fork(
             point = ForkPoint.find(source, episode, at)
             file, workspace = _campaign_file(campaign, source, source.campaign_of(point.episode.arm_key)["name"])
             chosen = point.campaign(file, chat_models or {}, changes)
-            check_out_folder(folder)
-            with _stored(folder) as earlier:
+            with earlier_run(folder) as earlier:
                 _check_target(source, earlier)
                 cap = cap_in_force(earlier, chosen, max_cost_usd)
             async with open_workers(scheduler) as workers:
@@ -90,11 +86,7 @@ def fork(
                 await point.open(plan, proposal, workers)
                 with closing(Tracing()) as traces, open_for_running(plan, folder, cap) as store:
                     point.pass_on_memory(store, plan)
-                    try:
-                        stopped = await run_plan(plan, store, workers, traces, on_progress)
-                    finally:
-                        remember_after_run([*plan.arms[0].parts, *plan.arms[0].tool_sets])
-                    save_stop_reason(store, stopped)
+                    stopped = await play_plan(plan, store, workers, traces, on_progress)
                     played = list(store.episodes(latest_plan=True, turns=False))
                     ids, origin = [each.id for each in played], plan.arms[0].arm.settings["fork"]
                     return Forked(folder, summarise(played), stopped, ids, origin, store.state().spent_usd)
@@ -104,8 +96,7 @@ def fork(
 
 def _campaign_file(given: str | Path | Campaign | None, source: Store, name: str) -> tuple[Campaign | None, Workspace]:
     """The given campaign, or else the one of the run's name, if there is one; and the workspace to play in."""
-    folder = source.folder.resolve()
-    workspace = Workspace(folder.parents[2] if folder.parent.parts[-2:] == ("runs", "results") else Path.cwd())
+    workspace = Workspace(workspace_around(source.folder))
     if isinstance(given, Campaign):
         return given, workspace
     if given is not None:

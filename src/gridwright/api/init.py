@@ -1,9 +1,8 @@
-"""`init`."""
+"""`init`: writes a starter workspace."""
 
 from pathlib import Path
 
-from gridwright.errors import InputError
-from gridwright.files import user_path
+from gridwright.files import file_errors, user_path
 from gridwright.workspace.finder import PACKAGE
 
 _STARTER = PACKAGE / "workspace" / "starter"
@@ -16,11 +15,9 @@ def init(folder: str | Path = ".") -> list[Path]:
     written = []
     for source in sources:
         target = root / source.relative_to(_STARTER)
-        try:
+        with file_errors(target, cure="Choose another folder."):
             if not (target.exists() or target.is_symlink()):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(source.read_bytes())
                 written.append(target)
-        except OSError as error:
-            raise InputError(f"{target}: cannot be written ({error.strerror}). Choose another folder.") from error
     return written

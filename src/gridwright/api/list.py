@@ -1,4 +1,4 @@
-"""`list`."""
+"""`list`: the names that can be used in this workspace."""
 
 from pathlib import Path
 

@@ -11,7 +11,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing, closing, contextmanager, redirect_stdout, suppress
-from importlib.metadata import EntryPoint, version
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -23,6 +23,7 @@ from gridwright.api.blocking import wait_for
 from gridwright.api.outside_agents import campaign_to_serve
 from gridwright.files import user_path
 from gridwright.sweep.campaign import Campaign, errors_naming
+from gridwright.tasks.declaration import package_task
 from gridwright.workspace.finder import Workspace
 from gridwright.workspace.loading import origin_of
 from gridwright.workspace.prompts import DEFAULT_VARIANT, Templates
@@ -87,8 +88,7 @@ def serve_mcp(
 
 def _notices(campaign: Campaign, workspace: Workspace) -> Notice:
     """The messages to the agent, from the served prompt variant or else the built-in one. This loads no case."""
-    source = workspace.source("task", campaign.task) if campaign.task in workspace.added("task") else None
-    homes = [origin_of(source).home] if isinstance(source, EntryPoint) else []
+    homes = [origin_of(entry).home] if (entry := package_task(campaign.task)) else []
     chosen = Templates(workspace.root, campaign.task, campaign.prompts[0], [each for each in homes if each.is_dir()])
     built_in = Templates(workspace.root, "default", DEFAULT_VARIANT)
 

@@ -1,4 +1,4 @@
-"""`solve_opf`."""
+"""`opf`: solves an optimal power flow from its specification."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -54,13 +54,12 @@ def rescore(
             source.db.execute("BEGIN")  # one snapshot, even of a run that is under way
             async with open_workers(scheduler) as workers:
                 with Store(Path(scratch), write=True) as target:
-                    rescoring = Rescoring(source, target, moved, workers)
-                    n_rescored = await rescoring.run(on_progress)
+                    n_rescored, changes = await Rescoring(source, target, moved, workers).run(on_progress)
                     arms = summarise(target.episodes(turns=False))
             (Path(scratch) / FILE_NAME).replace(folder / FILE_NAME)  # so `out` holds the whole run or none
         unfinished = sum(each.statuses.get("UNFINISHED", 0) for each in arms)
         left_out = sum(each.unscored for each in arms) - unfinished
-        return Rescored(folder, arms, n_rescored, rescoring.changes, unfinished, left_out)
+        return Rescored(folder, arms, n_rescored, changes, unfinished, left_out)
 
     try:
         return wait_for(work())

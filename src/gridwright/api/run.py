@@ -97,11 +97,7 @@ def run(
                 if on_trace:
                     labels, episodes = labels_in(store), store.episodes(latest_plan=True, turns=False)
                     growing |= {it.id: Trace(it, labels[it.arm_key], []) for it in episodes if not it.scored}
-                try:
-                    stopped = await run_plan(plan, store, workers, traces, on_progress)
-                finally:
-                    remember_after_run(part for each in plan.arms for part in (*each.parts, *each.tool_sets))
-                save_stop_reason(store, stopped)
+                stopped = await play_plan(plan, store, workers, traces, on_progress)
                 return RunResult(folder, summarise(store.episodes(latest_plan=True, turns=False)), stopped)
 
     with collecting_rarely():
@@ -121,7 +117,7 @@ def dry_run(
     async def work() -> DryRun:
         workers = Workers()
         plan, folder, cap = await _resolve(campaign, out, overrides, workers, chat_models, offline=True)
-        with _stored(folder) as store:
+        with earlier_run(folder) as store:
             if store:
                 match_stored_arms(plan, store, rerun_old=rerun_old)
             arms, spent = await estimate(plan, store, workers), store.state().spent_usd if store else 0.0
@@ -159,8 +155,7 @@ async def _resolve(
     given_usd = overrides.get("max_cost_usd")
     chosen = campaign.overridden(**{**overrides, "max_cost_usd": None if given_usd == math.inf else given_usd})
     folder = user_path(out) if out else Path("runs/results") / chosen.name
-    check_out_folder(folder)
-    with _stored(folder) as store:
+    with earlier_run(folder) as store:
         checked_usd = given_usd if given_usd in (None, math.inf) else chosen.max_cost_usd
         cap = cap_in_force(store, campaign, checked_usd)
     if given_usd is None and cap.usd != chosen.max_cost_usd and cap.usd is not None:
@@ -172,9 +167,22 @@ async def _resolve(
     return replace(plan, started_as=started_as), folder, cap
 
 
+async def play_plan(
+    plan: Plan, store: Store, workers: Workers, traces: Tracing, on_progress: Callable[[Progress], None]
+) -> str | None:
+    """Runs the pending episodes. If it stops early, it stores the reason and returns it."""
+    try:
+        stopped = await run_plan(plan, store, workers, traces, on_progress)
+    finally:
+        remember_after_run(part for each in plan.arms for part in (*each.parts, *each.tool_sets))
+    save_stop_reason(store, stopped)
+    return stopped
+
+
 @contextmanager
-def _stored(folder: Path) -> Iterator[Store | None]:
-    """The run in a folder, for reading, if there is one."""
+def earlier_run(folder: Path) -> Iterator[Store | None]:
+    """The run that is already in an `out` folder, for reading, or None. A folder of other files is refused."""
+    check_out_folder(folder)
     with ExitStack() as stack:
         store = None
         with suppress(EmptyStoreError):

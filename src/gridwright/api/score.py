@@ -1,8 +1,8 @@
 """`score`: judges attempts that were made anywhere, on any task."""
 
-import asyncio
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from gridwright.errors import InputError, suggest
 from gridwright.files import json_lines, parse_json, read_text, user_path, validated
 from gridwright.llm.meter import Limits, Meter
 from gridwright.store.records import SCHEMA_VERSION
-from gridwright.sweep.workers import Workers
+from gridwright.sweep.workers import Workers, run_each
 from gridwright.tasks.declaration import DEFAULT_TASK, part_of, task_of_corpus
 from gridwright.tasks.protocol import Task
 from gridwright.tasks.referee import Referee
@@ -49,16 +49,7 @@ def score(
     for notice in loaded.notices:
         logging.getLogger("gridwright").warning(notice)
 
-    async def work() -> list[dict[str, Any]]:
-        workers, room = Workers(), asyncio.Semaphore(_ATTEMPTS_AT_ONCE)
-
-        async def report(record: AttemptRecord) -> dict[str, Any]:
-            async with room:
-                return await _report(loaded, scoring, record, workers)
-
-        return await asyncio.gather(*map(report, records.values()))
-
-    reports = wait_for(work())
+    reports = wait_for(run_each(partial(_report, loaded, scoring, Workers()), records.values(), _ATTEMPTS_AT_ONCE))
     return {"attempts": reports, "summary": scoring.summary(reports)} if is_batch else reports[0]
 
 
@@ -70,7 +61,7 @@ def scoring_for(data: str | Path | None, task: str | None) -> tuple[str, Scoring
     return name, part_of(name, "scoring") or Scoring()
 
 
-async def _report(task: Task, scoring: Scoring, record: AttemptRecord, workers: Workers) -> dict[str, Any]:
+async def _report(task: Task, scoring: Scoring, workers: Workers, record: AttemptRecord) -> dict[str, Any]:
     meter = Meter(Limits())
     referee = Referee(task, await task.begin(record.case, meter.charging(workers.timed)))
     meter.clock_s = 0.0  # opening the case is no part of scoring it

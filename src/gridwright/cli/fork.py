@@ -6,12 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import gridwright
-from gridwright.analysis.text import counted
 from gridwright.cli.printing import run_views
-from gridwright.cli.printing.terminal import RESUME, Json, dollars, print_json, progress_bar, say
+from gridwright.cli.printing.terminal import Json, dollars, print_json, progress_bar, require_finished, say
 from gridwright.cli.rescore import MovedData, Run
 from gridwright.cli.run import Scheduler
-from gridwright.errors import StoppedEarlyError
 
 
 def fork(
@@ -50,7 +48,4 @@ def fork(
             say(f"The graph started afresh at slot {at}, with the steps so far and none of the earlier conversation.")
         say(f"Stored in {result.folder}, which has spent {dollars(result.spent_usd)} on models with a known price.")
         say(f"Read it with: gridwright show {result.folder} {result.episodes[0]}")
-    if result.stopped:
-        raise StoppedEarlyError(f"Stopped early: {result.stopped}\n{RESUME}")
-    if unscored := sum(each.unscored for each in result.arms):
-        raise StoppedEarlyError(f"{counted(unscored, 'episode')} could not be scored.\n{RESUME}")
+    require_finished(result.stopped, sum(each.unscored for each in result.arms))

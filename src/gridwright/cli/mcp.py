@@ -10,8 +10,7 @@ from typer import Argument, Option
 
 import gridwright
 from gridwright.cli.printing import run_views
-from gridwright.cli.printing.terminal import RESUME, say
-from gridwright.errors import StoppedEarlyError
+from gridwright.cli.printing.terminal import require_finished, say
 
 
 def mcp(
@@ -39,5 +38,4 @@ def mcp(
     with redirect_stdout(sys.stderr):  # standard output is the protocol's
         run_views.print_summary(result.arms)
         say(f"Stored in {result.folder}.")
-    if result.stopped:
-        raise StoppedEarlyError(f"Stopped early: {result.stopped}\n{RESUME}")
+    require_finished(result.stopped)

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gridwright
-from gridwright.analysis.text import counted
 from gridwright.cli.printing import run_views
-from gridwright.cli.printing.terminal import RESUME, Json, dollars, print_json, print_table, progress_bar, say
+from gridwright.cli.printing.terminal import Json, dollars, print_json, print_table, progress_bar, require_finished, say
 from gridwright.cli.printing.watch import Watcher
-from gridwright.errors import StoppedEarlyError
 from gridwright.sweep.gc_tuning import collecting_rarely
 
 if TYPE_CHECKING:
@@ -63,10 +61,8 @@ def run(
     if case and limit is None:
         chosen["limit"] = len(case)  # the file's own could drop a case that was asked for
     if dry_run:
-        from gridwright.api import run as running
-
         with redirect_stdout(sys.stderr):  # a plug-in may print
-            queue = running.dry_run(campaign, **chosen)
+            queue = gridwright.dry_run(campaign, **chosen)
         (print_json if as_json else _print_queue)(queue)
         return
     watcher = Watcher(sys.stderr if as_json else sys.stdout) if watch else None
@@ -87,10 +83,7 @@ def run(
     else:
         run_views.print_summary(result.arms)
         say(f"Stored in {result.folder}. List its episodes with: gridwright show {result.folder}")
-    if result.stopped:
-        raise StoppedEarlyError(f"Stopped early: {result.stopped}\n{RESUME}")
-    if unscored := sum(each.unscored for each in result.arms):
-        raise StoppedEarlyError(f"No rate is final, with {counted(unscored, 'started episode')} not scored.\n{RESUME}")
+    require_finished(result.stopped, sum(each.unscored for each in result.arms))
 
 
 def _print_queue(queue: "DryRun") -> None:

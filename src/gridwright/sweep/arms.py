@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from importlib.metadata import EntryPoint
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -26,13 +25,13 @@ from gridwright.sweep.axes import Point, in_group, model_at, points
 from gridwright.sweep.campaign import Campaign
 from gridwright.sweep.tool_sets import Served, ToolSets
 from gridwright.tasks.protocol import Case, Task
-from gridwright.workspace.file_task import FileTask
 from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, ORACLE, Workspace
 from gridwright.workspace.follower import require_baseline
-from gridwright.workspace.loading import Loaded, blaming, origin_of, watched_sources
+from gridwright.workspace.loading import Loaded, blaming
 from gridwright.workspace.objects import find_part
 from gridwright.workspace.prompts import Templates
 from gridwright.workspace.sources import BUILT_IN_PREFIX
+from gridwright.workspace.task_loading import code_of, origin_of_task, stamps_of
 
 
 @dataclass
@@ -129,11 +128,7 @@ class Resolver:
         }
         self.all_roles = [role for roles in self.roles.values() for role in roles]
         self.tool_sets = ToolSets(campaign, workspace)
-        source = workspace.source("task", task.name) if task.name in workspace.added("task") else None
-        self.task_origin = origin_of(source) if isinstance(source, EntryPoint) else None
-        self.task_digests = watched_sources(source).digests() if isinstance(source, EntryPoint) else {}
-        if isinstance(task, FileTask):
-            self.task_origin, self.task_digests = task.loaded.origin, task.loaded.digests
+        self.task_origin, self.task_code = origin_of_task(task), code_of(task)
         parts: list[Loaded[Any]] = [*self.graphs.values(), *self.all_roles]
         origins = [self.task_origin, *(part.origin for part in parts)]
         packages = list(dict.fromkeys(origin.home for origin in origins if origin and origin.home.is_dir()))
@@ -204,22 +199,16 @@ class Resolver:
             limits = campaign.limits.model_copy(update=in_group(point, "limits"))
             params = self._params(graph, point) if graph else None
             held_params = params.model_dump(mode="json", fallback=str) if params else {}
-            values = (
-                options
-                | point
-                | {f"params.{key}": held_params.get(key, value) for key, value in in_group(point, "params").items()}
-            )
+            values = options | point | {f"params.{key}": value for key, value in held_params.items()}
             templates = self.templates[variant] if variant else None
             tool_sets = [self.tool_sets.parts[each] for each in tool_set_names]
             stamps = {
-                **task.stamps,
+                **stamps_of(task, self.task_code),
                 "graph": digest([part.digests for part in parts]),
                 "tools": digest([each.digests for each in tool_sets]) if tool_set_names else NO_TOOLS,
                 "prompts": digest(prompts[variant]) if variant else "none",
                 "schema": SCHEMA_VERSION,
             }
-            if self.task_origin:  # its data stamp may cover more than its cases' own hashes do
-                stamps["task"] = digest([self.task_digests, task.stamps["data"]])
             arm = Arm(
                 task=task.name,
                 data=task.data_name,
@@ -240,16 +229,14 @@ class Resolver:
             )
             bound = {role.name: self._bind_role(role, task, specs[role.name], tool_set_names) for role in roles}
             held = [self.tool_sets.held[each] for each in tool_set_names]
-            config = ArmConfig(
-                task, name, compiled, bound, held, templates and templates.for_options(options), limits, campaign.seed
-            )
-            sources = self.task_digests | prompts[variant]
+            its_prompts = templates and templates.for_options(options)
+            config = ArmConfig(task, name, compiled, bound, held, its_prompts, limits, campaign.seed, params)
+            sources = self.task_code | prompts[variant]
             homes = [self.task_origin.home] if self.task_origin else []
             for each in (*parts, *tool_sets):
                 sources |= each.digests
                 if isinstance(each, Served) or not each.built_in:
                     homes.append(each.home if isinstance(each, Served) else each.origin.home)
-            config = replace(config, params=params)
             yield PlannedArm(arm, config, parts, tool_sets, templates, sources, homes, lineage=arm.key)
 
     def _params(self, graph: Loaded[Graph], point: Point) -> BaseModel | None:

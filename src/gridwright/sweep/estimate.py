@@ -4,7 +4,6 @@ import ast
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 from typing import Literal
 
@@ -23,7 +22,6 @@ _TOKENS_A_TOOL_RESULT = 600
 _OUTPUT_TOKENS = 1000
 _ENOUGH_EPISODES = 5
 _CASES_SAMPLED = 5
-_LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass(frozen=True)
@@ -119,27 +117,5 @@ def _asks(node: ast.AST, params: object) -> Counter[str]:
 
 
 def _runs_once(graph: Loaded[Graph]) -> bool:
-    """Whether the graph plainly has no loop, either in its edges or in its code."""
-    builder, nodes = graph.part.builder, list(ast.walk(graph.tree))
-    words = {getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "name", None) for node in nodes}
-    awaits_in_loop = any(
-        isinstance(inner, ast.Await) or getattr(inner, "attr", None) == "ask"
-        for node in nodes
-        if isinstance(node, _LOOPS)
-        for inner in ast.walk(node)
-    )
-    # A node can also jump by what it returns, and code in another file can do anything.
-    if graph.part.agent or words & {"Command", "Send"} or awaits_in_loop or len(graph.sources.files) > 1:
-        return False
-    order = TopologicalSorter[str]()
-    for starts, end in (*(((start,), end) for start, end in builder.edges), *builder.waiting_edges):
-        order.add(end, *starts)
-    for start, branches in builder.branches.items():
-        for branch in branches.values():
-            for end in builder.nodes if branch.ends is None else branch.ends.values():
-                order.add(end, start)
-    try:
-        order.prepare()
-    except CycleError:
-        return False
-    return True
+    """Whether the graph is known to have no loop. A user's graph may loop in its code, so it never counts."""
+    return graph.built_in and not (graph.part.agent or graph.part.builder.branches)

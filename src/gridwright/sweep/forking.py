@@ -1,6 +1,6 @@
 """Plans a fork: one stored episode, the same up to a slot, and then played on with whatever the user changes."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -169,13 +169,12 @@ def _episode(source: Store, id_prefix: str) -> StoredEpisode:
 
 def _checked_proposal(task: Task, proposal: Any) -> dict[str, Any]:
     """The proposal as JSON data. One that does not fit would only waste the slot."""
+    fields = task.proposal_type.model_fields
     try:
         checked = task.proposal_type.model_validate(proposal)
     except ValidationError as error:
-        fields = ", ".join(task.proposal_type.model_fields)
-        raise InputError(f"--propose: {describe(error)} A proposal has the fields {fields}.") from error
-    fields_known = task.proposal_type.model_fields
-    names = {*fields_known, *(field.alias for field in fields_known.values() if field.alias)}
+        raise InputError(f"--propose: {describe(error)} A proposal has the fields {', '.join(fields)}.") from error
+    names = {*fields, *(field.alias for field in fields.values() if field.alias)}
     if isinstance(proposal, dict) and not checked.model_extra and (unknown := sorted(proposal.keys() - names)):
         raise InputError(f"--propose: a proposal has no field {unknown[0]!r}. {suggest(unknown[0], names)}")
     return checked.model_dump(mode="json")
@@ -199,17 +198,11 @@ def _with_address(spec: ModelSpec, file: Campaign | None, supplied: Collection[s
         "roles": {role: _with_address(each, file, supplied, is_unsaid) for role, each in spec.roles.items()}
     }
     if spec.is_llm and spec.name not in supplied and not spec.base_url and (spec.has_base_url or is_unsaid):
-        listed = [each for each in _every_model(file) if each.name == spec.name]
-        listed = [each for each in listed if each.base_url or not spec.has_base_url]
+        listed = [each for entry in (file.models if file else ()) for each in (entry, *entry.roles.values())]
+        listed = [each for each in listed if each.name == spec.name and (each.base_url or not spec.has_base_url)]
         if not listed:
             cure = "Name the campaign file that lists it with --campaign, or choose a model with --model."
             raise InputError(f"models: the run does not store the address of the server for {spec.name}. {cure}")
         nearest = min(listed, key=lambda each: (each.identity() != spec.identity(), each.label != spec.label))
         update |= nearest.model_dump(include={"api_key_env", "has_base_url"}) | {"base_url": nearest.base_url}
     return spec.model_copy(update=update)
-
-
-def _every_model(campaign: Campaign | None) -> Iterator[ModelSpec]:
-    for entry in campaign.models if campaign else ():
-        yield entry
-        yield from entry.roles.values()

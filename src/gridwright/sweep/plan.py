@@ -1,6 +1,5 @@
 """Resolves a campaign into arms and cases. Whatever is wrong is found here, before anything is spent."""
 
-import asyncio
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
@@ -23,7 +22,7 @@ from gridwright.sweep.arms import Resolver
 from gridwright.sweep.axes import Point, in_group, points
 from gridwright.sweep.campaign import Campaign, errors_naming
 from gridwright.sweep.trial import example_of, try_episode
-from gridwright.sweep.workers import retire_workers
+from gridwright.sweep.workers import retire_workers, run_each
 from gridwright.tasks.protocol import Case, Compute, Task
 from gridwright.tasks.referee import Referee
 from gridwright.workspace.file_task import FileTask
@@ -139,8 +138,11 @@ async def _try_plug_ins(resolver: Resolver, compute: Compute) -> None:
 
 async def open_cases(task: Task, case_ids: Sequence[str], compute: Compute) -> None:
     """Raises InputError if any case cannot be loaded."""
-    for start in range(0, len(case_ids), _CASES_OPENED_AT_ONCE):
-        await asyncio.gather(*(task.begin(each, compute) for each in case_ids[start : start + _CASES_OPENED_AT_ONCE]))
+
+    async def open_case(case_id: str) -> None:
+        await task.begin(case_id, compute)
+
+    await run_each(open_case, case_ids, _CASES_OPENED_AT_ONCE)
 
 
 def _chosen_cases(campaign: Campaign, tasks: Sequence[Task]) -> list[Case]:

@@ -1,30 +1,28 @@
 """Submits a stored run's proposals to today's verdict, and stores the results as a new run. No model is called."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint
+from itertools import count
 from typing import Any
 
 from gridwright.episode.forking import Prefix, verdict_slot
 from gridwright.episode.review import review
 from gridwright.errors import InputError
-from gridwright.files import digest, to_json
+from gridwright.files import to_json
 from gridwright.llm.meter import Limits, Meter
 from gridwright.store import conventions as keys
 from gridwright.store.queue import cell_id, suspending_on_failure
 from gridwright.store.records import Arm, Span
 from gridwright.store.store import Store, StoredEpisode
 from gridwright.sweep.verifying import case_is_unchanged, stored_task
-from gridwright.sweep.workers import Workers, retire_workers
+from gridwright.sweep.workers import Workers, retire_workers, run_each
 from gridwright.tasks.declaration import built_in_tasks
 from gridwright.tasks.protocol import INVALID_ACTION, Case, Task
 from gridwright.tasks.records import Outcome, Status, Step
 from gridwright.tasks.referee import Referee
 from gridwright.workspace.file_task import FileTask
-from gridwright.workspace.finder import BUILT_IN, Workspace
-from gridwright.workspace.loading import watched_sources
 from gridwright.workspace.reads import READS
+from gridwright.workspace.task_loading import code_of, stamps_of
 
 _PLAYED = ("turns", "n_model_calls", "n_tool_calls", "n_faults", "tokens", "cost_usd", "clock_s")
 
@@ -49,12 +47,11 @@ class Rescoring:
     target: Store
     data: str | None
     workers: Workers
-    changes: list[Change] = field(default_factory=list)
     _tasks: dict[str, tuple[Task, dict[str, Case]]] = field(default_factory=dict)  # by arm, and by their inputs
     _arms: dict[str, str] = field(default_factory=dict)  # the new key, by the old one
 
-    async def run(self, on_progress: Callable[[int, int], None]) -> int:
-        """Returns the number of episodes that were rescored."""
+    async def run(self, on_progress: Callable[[int, int], None]) -> tuple[int, list[Change]]:
+        """Returns the number of episodes that were rescored, and those that changed."""
         if READS.begin():
             retire_workers()
         with suspending_on_failure(self.target), self.target.db:
@@ -67,23 +64,14 @@ class Rescoring:
         for task, _ in {id(each): each for each in self._tasks.values()}.values():
             if isinstance(task, FileTask):  # a verdict that an edit broke would refuse every proposal
                 await task.try_functions(task.cases[0].id, self._a_proposal(task), self.workers)
-        queue, done = iter(cells.items()), 0
+        counter = count(1)
 
-        async def work() -> None:
-            nonlocal done
-            for old, new in queue:
-                await self._rescore(self.source.episode(old), new)
-                on_progress(done := done + 1, len(cells))
+        async def rescore(old: str) -> Change | None:
+            change = await self._rescore(self.source.episode(old), cells[old])
+            on_progress(next(counter), len(cells))
+            return change
 
-        workers = [asyncio.ensure_future(work()) for _ in range(4 * self.workers.count)]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for each in workers:
-                each.cancel()
-        places = {cell: place for place, cell in enumerate(cells)}
-        self.changes.sort(key=lambda change: places[change.source])
-        return done
+        return len(cells), list(filter(None, await run_each(rescore, cells, 4 * self.workers.count)))
 
     def _task(self, episode: StoredEpisode) -> tuple[Task, dict[str, Case]]:
         if episode.arm_key not in self._tasks:
@@ -114,7 +102,7 @@ class Rescoring:
                 update={
                     "options": dict(task.options),
                     "settings": episode.arm.settings | {"rescored": origin},
-                    "stamps": episode.arm.stamps | _stamps(task) | {"rescored": "yes"},
+                    "stamps": episode.arm.stamps | stamps_of(task, code_of(task)) | {"rescored": "yes"},
                 }
             )
             kept = self.source.db.execute("SELECT lineage, inputs FROM arms WHERE key = ?", (old,)).fetchone()
@@ -159,7 +147,7 @@ class Rescoring:
                 row = self._arms[arm], repeat, cells.get(cell), writes
                 self.target.db.execute("INSERT INTO memories VALUES (NULL, ?, ?, ?, ?)", row)
 
-    async def _rescore(self, episode: StoredEpisode, cell: str) -> None:
+    async def _rescore(self, episode: StoredEpisode, cell: str) -> Change | None:
         (task, _), stored, spans = self._task(episode), episode.outcome, self.source.spans(episode.id)
         assert stored
         referee = Referee(task, await task.begin(episode.case, self.workers))
@@ -177,19 +165,8 @@ class Rescoring:
             self.target.finish(cell, outcome, [_with_verdict(span, outcome) for span in spans])
         pairs = zip(stored.steps, steps, strict=False)
         slot = next((new.slot for old, new in pairs if (old.outcome, old.applied) != (new.outcome, new.applied)), None)
-        if slot or status != stored.status or len(steps) < len(stored.steps):
-            self.changes.append(Change(cell, episode.id, episode.case, stored.status, status, slot))
-
-
-def _stamps(task: Task) -> dict[str, str]:
-    """The stamps that a run started today would take from the task."""
-    if isinstance(task, FileTask):
-        code = task.loaded.digests
-    elif isinstance(entry := Workspace(BUILT_IN).source("task", task.name), EntryPoint) and entry.dist:
-        code = watched_sources(entry).digests()
-    else:
-        return dict(task.stamps)
-    return {**task.stamps, "task": digest([code, task.stamps["data"]])}
+        has_changed = slot or status != stored.status or len(steps) < len(stored.steps)
+        return Change(cell, episode.id, episode.case, stored.status, status, slot) if has_changed else None
 
 
 def _judged_afresh(steps: Sequence[Step]) -> Iterator[Step]:

@@ -1,6 +1,5 @@
 """Confirms a stored run's verdicts by submitting each episode's proposals again. No model is called."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,7 @@ from gridwright.store.queue import cell_id
 from gridwright.store.records import Arm
 from gridwright.store.store import Store, StoredEpisode
 from gridwright.sweep import version_1
-from gridwright.sweep.workers import Workers, retire_workers
+from gridwright.sweep.workers import Workers, retire_workers, run_each
 from gridwright.tasks.protocol import Case, Compute, Task
 from gridwright.tasks.records import Outcome
 from gridwright.tasks.referee import Referee
@@ -36,27 +35,27 @@ async def replay_run(
         raise InputError(f"{store.folder}: has no scored episode to verify.")
     if READS.begin():
         retire_workers()
-    queue, problems = (each for each in store.episodes(turns=False, replaced=False) if each.scored), {}
+    problems: dict[str, list[str]] = {}
     tasks: dict[str, tuple[Task, dict[str, str]]] = {}
 
-    async def work() -> None:
+    async def check(episode: StoredEpisode) -> None:
         nonlocal checked
-        while (episode := next(queue, None)) and episode.outcome:
-            arm = episode.arm
-            if (source := f"{arm.task} {arm.stamps['data']} {arm.options}") not in tasks:
-                task = stored_task(arm, data or store.campaign_of(episode.arm_key)["data"], store.folder)
-                tasks[source] = task, {case.id: case.digest for case in task.cases}
-            task, digests = tasks[source]
-            if episode.id != cell_id(episode.arm_key, episode.case, digests.get(episode.case), episode.repeat):
-                problem = f"is not the data that the run used, as case {episode.case} differs"
-                raise InputError(f"{data or task.data_name}: {problem}. {_cure(arm)}")
-            if found := await differences(task, episode.case, episode.outcome, workers):
-                changed = [name for name in ("actions", "solver") if task.stamps.get(name) != arm.stamps.get(name)]
-                problems[episode.id] = found + [f"the task's {name} stamp has changed since it ran" for name in changed]
-            checked += 1
-            on_progress(checked, total)
+        arm = episode.arm
+        if (source := f"{arm.task} {arm.stamps['data']} {arm.options}") not in tasks:
+            task = stored_task(arm, data or store.campaign_of(episode.arm_key)["data"], store.folder)
+            tasks[source] = task, {case.id: case.digest for case in task.cases}
+        task, digests = tasks[source]
+        if episode.id != cell_id(episode.arm_key, episode.case, digests.get(episode.case), episode.repeat):
+            problem = f"is not the data that the run used, as case {episode.case} differs"
+            raise InputError(f"{data or task.data_name}: {problem}. {_cure(arm)}")
+        assert episode.outcome
+        if found := await differences(task, episode.case, episode.outcome, workers):
+            changed = [name for name in ("actions", "solver") if task.stamps.get(name) != arm.stamps.get(name)]
+            problems[episode.id] = found + [f"the task's {name} stamp has changed since it ran" for name in changed]
+        on_progress(checked := checked + 1, total)
 
-    await asyncio.gather(*(work() for _ in range(4 * workers.count)))
+    scored = (each for each in store.episodes(turns=False, replaced=False) if each.scored)
+    await run_each(check, scored, 4 * workers.count)
     return total, problems
 
 

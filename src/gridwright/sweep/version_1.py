@@ -6,7 +6,7 @@ side as it was then, so the hash can be worked out again with the user's files a
 
 import ast
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,8 @@ def same_settings(old: Arm, old_campaign: Mapping[str, Any], arm: Arm, campaign:
     """Whether the models and options are as the user set them. Changed defaults and new options do not count."""
 
     def models(of: Arm, entries: Iterable[Mapping[str, Any]]) -> set[str]:
-        stated = {(spec["name"], spec.get("max_tokens")) for spec in _with_roles(entries)}
+        specs = (spec for entry in entries for spec in (entry, *entry.get("roles", {}).values()))
+        stated = {(spec["name"], spec.get("max_tokens")) for spec in specs}
         found = set()
         for model in of.settings.get("models", {}).values():
             limit = model.get("max_tokens")
@@ -60,11 +61,6 @@ def edits(old: Arm, planned: PlannedArm) -> list[str]:
     if "task" in planned.arm.stamps:
         stamps["actions"] = planned.arm.stamps["actions"]
     return [f"the {name} stamp" for name, value in stamps.items() if old.stamps.get(name) != value]
-
-
-def _with_roles(entries: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
-    for entry in entries:
-        yield from (entry, *entry.get("roles", {}).values())
 
 
 @cache

@@ -1,14 +1,13 @@
 """Runs solver work in other processes, on this machine or a Dask cluster, with a cache that episodes share."""
 
 import asyncio
-import functools
 import gc
 import os
 import signal
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from multiprocessing.util import Finalize
@@ -21,6 +20,7 @@ from gridwright.sweep.cluster import Cluster, connect
 from gridwright.sweep.gc_tuning import THRESHOLDS
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 CACHED_RESULTS = 2048
 _IDLE_EXIT_S = 60
@@ -33,6 +33,9 @@ _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 _QUIET_TRACKER = "ignore:resource_tracker:UserWarning"
 # loky restarts a worker that has grown by 300 MB, and merely importing the solvers does that.
 _ENVIRONMENT = _ONE_THREAD | _SAFE_PATH | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
+
+# They last as long as the process, so that a second run finds its workers already started.
+_POOLS: dict[str, Executor] = {}
 
 
 class Workers:
@@ -76,6 +79,23 @@ async def open_workers(scheduler: str | None) -> AsyncIterator[Workers]:
             yield Workers(cluster)
 
 
+async def run_each(job: Callable[[Item], Awaitable[T]], items: Iterable[Item], at_once: int) -> list[T]:
+    """The job's result for each item, in order, with only so many running at once. An error cancels the rest."""
+    queue, results = enumerate(items), dict[int, T]()
+
+    async def work() -> None:
+        for place, item in queue:
+            results[place] = await job(item)
+
+    running = [asyncio.ensure_future(work()) for _ in range(at_once)]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        for each in running:
+            each.cancel()
+    return [results[place] for place in sorted(results)]
+
+
 class LocalPool:
     """One solver process for each core. A process that dies loses no other work."""
 
@@ -97,28 +117,21 @@ class LocalPool:
 
 def retire_workers(*, kill: bool = False) -> None:
     """Later work goes to new processes. The old ones finish what they have, which can take seconds, unless killed."""
-    while _pools():
-        pool: Any = _pools().popitem()[1]
+    while _POOLS:
+        pool: Any = _POOLS.popitem()[1]
         pool.shutdown(wait=kill, kill_workers=kill)
 
 
 async def _run_in(size: int, use: str, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
-    pools = _pools()
     try:
         with _tracker_environment():
-            pool = pools[use] = pools.get(use) or _new_pool(size)
+            pool = _POOLS[use] = _POOLS.get(use) or _new_pool(size)
             work = pool.submit(call_timed, function, args)
         return await asyncio.wrap_future(work)
     except BrokenExecutor:
-        if pools.get(use) is pool:
-            del pools[use]
+        if _POOLS.get(use) is pool:
+            del _POOLS[use]
         raise
-
-
-@functools.cache
-def _pools() -> dict[str, Executor]:
-    """The open pools. They last as long as the process, so that a second run finds its workers already started."""
-    return {}
 
 
 def _new_pool(size: int) -> Executor:

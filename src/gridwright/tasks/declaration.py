@@ -70,6 +70,11 @@ def all_tasks() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=GROUP)} | built_in_tasks()
 
 
+def package_task(name: str) -> EntryPoint | None:
+    """The entry point of a task that an installed package adds."""
+    return None if name in built_in_tasks() else all_tasks().get(name)
+
+
 def declared_by(entry: EntryPoint) -> TaskDeclaration:
     """An entry point names either a declaration called TASK, or a bare `load` function, which is not imported here."""
     if entry.attr != "TASK":
@@ -81,7 +86,7 @@ def declared_by(entry: EntryPoint) -> TaskDeclaration:
 
 def part_of(task: str, part: str) -> Any:
     """One part of a task's declaration. None if it has no such part, or if the task is not installed."""
-    entry = built_in_tasks().get(task) or all_tasks().get(task)
+    entry = built_in_tasks().get(task) or package_task(task)
     return resolve(getattr(declared_by(entry), part)) if entry else None
 
 

@@ -137,10 +137,9 @@ class FileTask:
         self._labelled: dict[str, bytes] = {}
         self._public: dict[str, bytes] = {}
         self.cases: Sequence[Case] = [self._add(str(name), case) for name, case in self._read_cases(data).items()]
-        code = digest(loaded.digests)
         self.stamps: Mapping[str, str] = {
             "data": digest([case[:2] for case in self.cases]),
-            "solver": code,
+            "solver": digest(loaded.digests),
             "actions": digest(self.proposal_type.model_json_schema()),
         }
 

@@ -3,6 +3,7 @@
 `gridwright list` needs only this file, so it imports nothing heavy, and finding a name runs no plug-in's code.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from importlib.metadata import EntryPoint, entry_points
@@ -69,6 +70,11 @@ class Workspace:
             raise InputError(f"{kind} {name!r} is both {label(sources[0])} and {label(sources[1])}. Rename one.")
         return sources[0]
 
+    def warn_if_hidden(self, kind: Kind, name: str) -> None:
+        """Call this when the built-in of that name is used, as the user may have meant their own."""
+        for unused in self.added(kind).get(name, ()):
+            logging.getLogger("gridwright").warning("%s is not used: %s is a built-in name.", label(unused), name)
+
 
 def task_file(root: Path, task: str) -> Path | None:
     """The file in a workspace that defines this task, if there is one."""
@@ -76,11 +82,15 @@ def task_file(root: Path, task: str) -> Path | None:
     return path if task not in built_in_tasks() and path in root.glob(_FILES["task"]) else None
 
 
-def workspace_of_run(folder: Path, task: str) -> Path:
-    """Where to find a stored run's task: the workspace around its `runs/results/`, or else the working folder."""
-    folder = folder.resolve()
-    is_inside = folder.parent.parts[-2:] == ("runs", "results")
-    return folder.parents[2] if is_inside and task_file(folder.parents[2], task) else Path.cwd()
+def workspace_around(run: Path) -> Path:
+    """The workspace whose `runs/results/` holds a run, or else the working folder."""
+    run = run.resolve()
+    return run.parents[2] if run.parent.parts[-2:] == ("runs", "results") else Path.cwd()
+
+
+def workspace_of_run(run: Path, task: str) -> Path:
+    """Where to find a stored run's task: in the workspace around the run, or else in the working folder."""
+    return root if task_file(root := workspace_around(run), task) else Path.cwd()
 
 
 def label(source: Source) -> str:

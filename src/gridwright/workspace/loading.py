@@ -4,7 +4,6 @@ import ast
 import builtins
 import importlib
 import importlib.util
-import logging
 import symtable
 import sys
 from collections.abc import Collection, Iterator
@@ -76,8 +75,7 @@ def load_part(
     origin = Origin(home, f"{path}, line {_defining_line(tree, variable)}")
     loaded = Loaded(name, part, path, tree, origin, version, watched_sources(source))
     if loaded.built_in:
-        for unused in workspace.added(kind).get(name, ()):
-            logging.getLogger("gridwright").warning("%s is not used: %s is a built-in name.", label(unused), name)
+        workspace.warn_if_hidden(kind, name)
     else:
         _check_names(path, tree, vars(module))
     return loaded

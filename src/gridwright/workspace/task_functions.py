@@ -170,23 +170,19 @@ def proposals_in(value: Any, proposal_type: type[BaseModel]) -> list[Any]:
 
 def plain(value: Any) -> Any:
     """The value as JSON data. It may hold numpy's numbers and arrays, sets, and records."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, set | frozenset):
+        return plain(sorted(value, key=repr))
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    return plain(value.tolist()) if hasattr(value, "tolist") else to_jsonable_python(value, fallback=_as_list)
 
-    def convert(each: Any) -> Any:
-        if isinstance(each, set | frozenset):
-            return sorted(each, key=repr)
-        return each.tolist() if hasattr(each, "tolist") else to_jsonable_python(each, fallback=convert_array)
 
-    def convert_array(each: Any) -> Any:
-        if not hasattr(each, "tolist"):
-            raise TypeError(f"a {type(each).__name__} is not plain data")
-        return each.tolist()
-
-    def with_text_keys(each: Any) -> Any:
-        if isinstance(each, Mapping):
-            return {str(key): with_text_keys(inner) for key, inner in each.items()}
-        return list(map(with_text_keys, each)) if isinstance(each, list | tuple) else each
-
-    return json.loads(json.dumps(with_text_keys(value), default=convert))
+def _as_list(array: Any) -> Any:
+    if not hasattr(array, "tolist"):
+        raise TypeError(f"a {type(array).__name__} is not plain data")
+    return array.tolist()
 
 
 def place_of(function: object, origin: Origin) -> str:

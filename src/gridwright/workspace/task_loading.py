@@ -1,18 +1,19 @@
 """Loads a task, and checks that it has all that the Task protocol asks for."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from gridwright.errors import InputError
-from gridwright.tasks.declaration import declared_by, resolve
+from gridwright.files import digest
+from gridwright.tasks.declaration import declared_by, package_task, resolve
 from gridwright.tasks.protocol import Case, Task
 from gridwright.tasks.simple import SimpleTask
+from gridwright.toolsets.origin import Origin
 from gridwright.workspace.file_task import FileTask
 from gridwright.workspace.finder import Workspace, label
-from gridwright.workspace.loading import blaming, import_entry, load_part, origin_of
+from gridwright.workspace.loading import blaming, import_entry, load_part, origin_of, watched_sources
 
 _MEMBERS = [*Task.__annotations__, *(name for name in vars(Task) if not name.startswith("_"))]
 _STAMPS = {"data", "solver", "actions"}
@@ -26,8 +27,8 @@ def load_task(name: str, data: str | None, options: Mapping[str, Any], root: Pat
         loaded = load_part(workspace, "task", name, SimpleTask)
         with blaming(loaded.origin):
             return FileTask(loaded, data, options)
-    for unused in () if entry.dist else workspace.added("task").get(name, ()):
-        logging.getLogger("gridwright").warning("%s is not used: %s is a built-in name.", label(unused), name)
+    if not entry.dist:
+        workspace.warn_if_hidden("task", name)
     # A package's code is watched for edits, and its errors are reported with their file and line.
     with blaming(origin_of(entry)) if entry.dist else nullcontext():
         if entry.dist:
@@ -36,6 +37,25 @@ def load_task(name: str, data: str | None, options: Mapping[str, Any], root: Pat
         if entry.dist and (problem := _problem(task, name)):
             raise InputError(f"{label(entry)}: {problem}")
     return task
+
+
+def origin_of_task(task: Task) -> Origin | None:
+    """Where a user's or a package's task is defined. None for a built-in task."""
+    if isinstance(task, FileTask):
+        return task.loaded.origin
+    return origin_of(entry) if (entry := package_task(task.name)) else None
+
+
+def code_of(task: Task) -> dict[str, str]:
+    """The hash of each file and library behind a user's or a package's task, by name. A built-in task has none."""
+    if isinstance(task, FileTask):
+        return task.loaded.digests
+    return watched_sources(entry).digests() if (entry := package_task(task.name)) else {}
+
+
+def stamps_of(task: Task, code: Mapping[str, str]) -> dict[str, str]:
+    """An arm's stamps for its task. The `task` stamp also covers the data, which may hold more than the cases do."""
+    return {**task.stamps, **({"task": digest([code, task.stamps["data"]])} if code else {})}
 
 
 def _problem(task: Task, name: str) -> str | None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from gridwright.analysis.text import counted
 from gridwright.analysis.text import dollars as dollars
 from gridwright.analysis.text import printable as printable
 from gridwright.errors import StoppedEarlyError
@@ -24,6 +25,15 @@ def print_json(value: object) -> None:
     from gridwright.files import to_json
 
     print(to_json(value))
+
+
+def require_finished(stopped: str | None, n_unscored: int = 0) -> None:
+    """Ends the command with exit code 1 if a run has work left."""
+    if stopped:
+        raise StoppedEarlyError(f"Stopped early: {stopped}\n{RESUME}")
+    if n_unscored:
+        problem = f"No rate is final, with {counted(n_unscored, 'started episode')} not scored."
+        raise StoppedEarlyError(f"{problem}\n{RESUME}")
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
