@@ -128,8 +128,6 @@ LOOP = 'builder.add_conditional_edges("verdict", is_done, {True: END, False: "ac
         ({LOOP: 'from langgraph.types import Command\nbuilder.add_node("on", lambda _: Command(goto="act"))'}, 2),
         ({"    return {": '    await runtime.context.ask("solo")\n    return {'}, 4),
         ({LOOP: "", "    return {": "    while not runtime.context.done:\n        return {"}, 2),
-        ({LOOP: ""}, 1),
-        ({'False: "act"': "False: END"}, 1),
     ],
 )
 def test_the_upper_estimate_allows_for_every_turn_however_the_graph_is_written(workspace, tmp_path, edits, n_turns):

@@ -19,7 +19,7 @@ from support.networks import bundled, saved
 def own_pools(monkeypatch):
     """So that the warm workers of other tests are not killed."""
     pools = {}
-    monkeypatch.setattr("gridwright.sweep.workers._pools", lambda: pools)
+    monkeypatch.setattr("gridwright.sweep.workers._POOLS", pools)
     yield
     for pool in pools.values():
         pool.shutdown(kill_workers=True)

@@ -153,11 +153,11 @@ async def _resolve(
         campaign, workspace, source = find_campaign(campaign)
         started_as = digest([campaign.name, *(to_json(overrides.get(key) or None) for key in _SETTINGS)])
     given_usd = overrides.get("max_cost_usd")
-    chosen = campaign.overridden(**{**overrides, "max_cost_usd": None if given_usd == math.inf else given_usd})
+    is_lifted = given_usd == math.inf  # which no campaign can hold
+    chosen = campaign.overridden(**{**overrides, "max_cost_usd": None if is_lifted else given_usd})
     folder = user_path(out) if out else Path("runs/results") / chosen.name
     with earlier_run(folder) as store:
-        checked_usd = given_usd if given_usd in (None, math.inf) else chosen.max_cost_usd
-        cap = cap_in_force(store, campaign, checked_usd)
+        cap = cap_in_force(store, campaign, given_usd if given_usd is None or is_lifted else chosen.max_cost_usd)
     if given_usd is None and cap.usd != chosen.max_cost_usd and cap.usd is not None:
         _LOG.warning("The run's stored cap of $%g holds. --max-cost changes it, and --max-cost inf lifts it.", cap.usd)
     chosen = chosen.model_copy(update={"max_cost_usd": cap.usd})

@@ -23,7 +23,7 @@ from gridwright.llm.spec import ModelSpec
 from gridwright.store.records import SCHEMA_VERSION, Arm
 from gridwright.sweep.axes import Point, in_group, model_at, points
 from gridwright.sweep.campaign import Campaign
-from gridwright.sweep.tool_sets import Served, ToolSets
+from gridwright.sweep.tool_sets import ServedToolSet, ToolSets
 from gridwright.tasks.protocol import Case, Task
 from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, ORACLE, Workspace
 from gridwright.workspace.follower import require_baseline
@@ -41,7 +41,7 @@ class PlannedArm:
     arm: Arm
     config: ArmConfig
     parts: Sequence[Loaded[Any]]  # its graph, then its roles
-    tool_sets: Sequence[Loaded[Any] | Served]
+    tool_sets: Sequence[Loaded[Any] | ServedToolSet]
     templates: Templates | None
     sources: Mapping[str, str]  # the hash of each file and library, by name
     homes: Sequence[Path]  # the folders of its plug-ins, whose file reads are watched
@@ -63,7 +63,7 @@ class PlannedArm:
     def stored_inputs(self, started_as: str | None) -> dict[str, Any]:
         """What a later start compares with, to say which file was edited."""
         tool_code = {
-            each.name: digest([each.sources.behaviour(), each.settings if isinstance(each, Served) else None])
+            each.name: digest([each.sources.behaviour(), each.settings if isinstance(each, ServedToolSet) else None])
             for each in self.tool_sets
         }
         return {"sources": self.sources, "tool_code": tool_code, "origin": started_as}
@@ -157,7 +157,7 @@ class Resolver:
                     if _model_key(spec) not in self.models:
                         self.models[_model_key(spec)] = model = load(spec, swept=in_group(point, "model"))
                         _check_priced(campaign, spec, model)
-                    if spec.name == FOLLOWER and not all(self.tool_sets.names_by_arm):  # a tool set may hold a ranker
+                    if spec.name == FOLLOWER and not all(self.tool_sets.names_by_entry):  # a tool set may hold a ranker
                         require_baseline(self.task)
             if role_names:
                 _check_distinct(entries)
@@ -190,7 +190,7 @@ class Resolver:
         variants: Sequence[str | None] = campaign.prompts if roles else [None]
         prompts = {variant: self._prompt_digests(name, variant) if variant else {} for variant in variants}
         parts: list[Loaded[Any]] = [graph, *roles] if graph else []
-        tool_choices = self.tool_sets.names_by_arm if holds_tools else [[]]
+        tool_choices = self.tool_sets.names_by_entry if holds_tools else [[]]
         swept = points(campaign.sweep, [axis for axis in campaign.sweep if _can_affect(axis, graph, roles)])
         for model, tool_set_names, variant, (options, task), point in product(
             models, tool_choices, variants, self.tasks, swept
@@ -235,8 +235,8 @@ class Resolver:
             homes = [self.task_origin.home] if self.task_origin else []
             for each in (*parts, *tool_sets):
                 sources |= each.digests
-                if isinstance(each, Served) or not each.built_in:
-                    homes.append(each.home if isinstance(each, Served) else each.origin.home)
+                if isinstance(each, ServedToolSet) or not each.built_in:
+                    homes.append(each.home if isinstance(each, ServedToolSet) else each.origin.home)
             yield PlannedArm(arm, config, parts, tool_sets, templates, sources, homes, lineage=arm.key)
 
     def _params(self, graph: Loaded[Graph], point: Point) -> BaseModel | None:

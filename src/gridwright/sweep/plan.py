@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from pathlib import Path
 
@@ -47,7 +47,7 @@ class Plan:
     root: Path  # of the workspace
     started_as: str | None = None  # a hash of the campaign file's name and of the options that chose its settings
 
-    @property
+    @cached_property
     def cases_by_arm(self) -> dict[str, dict[str, Case]]:
         """By arm key: all the cases of the arm's own task, by id."""
         tasks = {id(each.config.task): each.config.task for each in self.arms}
@@ -118,7 +118,7 @@ def _tasks(campaign: Campaign, workspace: Workspace) -> list[tuple[Point, Task]]
 
 
 async def _try_plug_ins(resolver: Resolver, compute: Compute) -> None:
-    uses_tools = any(resolver.tool_sets.names_by_arm) and any(role.part.holds_tools for role in resolver.all_roles)
+    uses_tools = any(resolver.tool_sets.names_by_entry) and any(role.part.holds_tools for role in resolver.all_roles)
     if not (uses_tools or resolver.task_origin):
         return
     with resolver.blaming_task():

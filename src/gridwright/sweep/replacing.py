@@ -40,10 +40,10 @@ class StoredArm:
 
 def match_stored_arms(plan: Plan, store: Store, *, rerun_old: bool = False) -> None:
     """Notes on each of the plan's arms which stored arm it continues or replaces. Nothing is written to the store."""
-    history = _History(plan, store)
+    stored = _StoredArms(plan, store)
     for planned in plan.arms:
-        history.identify(planned)
-    history.pair(rerun_old)
+        stored.identify(planned)
+    stored.pair(rerun_old)
 
 
 def short_list(changes: Sequence[str]) -> str:
@@ -56,7 +56,7 @@ def file_name(path: Path, root: Path) -> str:
     return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
-class _History:
+class _StoredArms:
     """The arms already in a run, matched against a new plan."""
 
     def __init__(self, plan: Plan, store: Store) -> None:

@@ -24,7 +24,7 @@ from gridwright.workspace.sources import Sources, sources_of, sources_of_module
 _SCRIPT_SUFFIXES = {".py", ".js", ".mjs", ".ts", ".sh", ".jl", ".m", ".r"}
 
 
-class Served(NamedTuple):
+class ServedToolSet(NamedTuple):
     """The hashes and files that identify a tool set from an MCP server."""
 
     name: str
@@ -42,13 +42,13 @@ class ToolSets:
     def __init__(self, campaign: Campaign, workspace: Workspace) -> None:
         self._campaign, self._workspace = campaign, workspace
         # One for each entry of `tools`: the names of the sets that an arm holds.
-        self.names_by_arm = [sorted({name.strip() for name in arm.split("+")} - {NO_TOOLS}) for arm in campaign.tools]
+        self.names_by_entry = [sorted({name.strip() for name in arm.split("+")} - {NO_TOOLS}) for arm in campaign.tools]
         self.held: dict[str, HeldToolSet] = {}
         self.schemas: dict[str, list[dict[str, Any]]] = {}
-        self.parts: dict[str, Loaded[ToolSet] | Served] = {}
+        self.parts: dict[str, Loaded[ToolSet] | ServedToolSet] = {}
         self.places: dict[str, str] = {}  # where each is defined
         self._servers: dict[str, McpServer] = {}
-        for name in dict.fromkeys(name for names in self.names_by_arm for name in names):
+        for name in dict.fromkeys(name for names in self.names_by_entry for name in names):
             self._add_server(name) if name in campaign.mcp else self._add_python(name)
         for name in campaign.mcp.keys() - self._servers.keys():
             logging.getLogger("gridwright").warning("MCP server %s is not used, as `tools` does not name it.", name)
@@ -88,7 +88,7 @@ class ToolSets:
         self.places[name] = f"mcp.{name}"
 
 
-def _served(name: str, server: McpServer, schemas: list[dict[str, Any]]) -> Served:
+def _served(name: str, server: McpServer, schemas: list[dict[str, Any]]) -> ServedToolSet:
     """Hashes what can change a server's results: its settings and the files that they name, but not `pass_env`."""
     folder, words = Path(server.folder or "").absolute(), [server.command, *server.args]
     paths = [folder / word for word in (*words, *(word.partition("=")[2] for word in words), *server.env.values())]
@@ -103,4 +103,4 @@ def _served(name: str, server: McpServer, schemas: list[dict[str, Any]]) -> Serv
     READS.watch(home := folder / f"mcp.{name}", sources)
     settings = [server.url or server.command, server.args, server.env, server.start, server.on_error]
     texts = [read_bytes(path).replace(b"\r\n", b"\n").hex() for path in scripts]
-    return Served(name, digest([[*settings, *texts], schemas]), digest(settings), home, sources)
+    return ServedToolSet(name, digest([[*settings, *texts], schemas]), digest(settings), home, sources)

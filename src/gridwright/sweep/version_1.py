@@ -17,7 +17,7 @@ from gridwright.files import digest, read_text
 from gridwright.store.records import Arm
 from gridwright.sweep.campaign import Campaign
 from gridwright.sweep.plan import PlannedArm
-from gridwright.sweep.tool_sets import Served
+from gridwright.sweep.tool_sets import ServedToolSet
 from gridwright.workspace.finder import BUILT_IN, corpus_names
 from gridwright.workspace.loading import Loaded
 
@@ -69,8 +69,8 @@ def _built_in() -> dict[str, str]:
     return dict(json.loads(Path(__file__).with_suffix(".json").read_text(encoding="utf-8")))
 
 
-def _digest(part: Loaded[Any] | Served) -> str | None:
-    if isinstance(part, Served):
+def _digest(part: Loaded[Any] | ServedToolSet) -> str | None:
+    if isinstance(part, ServedToolSet):
         return part.stamp
     if part.built_in:
         return _built_in().get(part.path.relative_to(BUILT_IN).as_posix())

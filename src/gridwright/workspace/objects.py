@@ -34,7 +34,7 @@ class _ObjectSources(Sources):
         return self.stamp
 
 
-class Given(Loaded[T]):
+class GivenPart(Loaded[T]):
     """A part that was given as an object. Its `tree` is empty, as its source is unknown."""
 
     @property
@@ -53,7 +53,7 @@ def find_part(
     found = Fingerprint(part)
     home, title = Path(found.functions[0].__code__.co_filename if found.functions else name), f"{kind} {name}"
     sources = _ObjectSources(name=title, stamp=_stamp(found))
-    return Given(name, part, home, ast.Module([], []), Origin(home, title), None, sources)
+    return GivenPart(name, part, home, ast.Module([], []), Origin(home, title), None, sources)
 
 
 def name_for(part: object, otherwise: str) -> str:
@@ -66,7 +66,7 @@ def name_for(part: object, otherwise: str) -> str:
 
 def remember_after_run(parts: Iterable[object]) -> None:
     """Notes what each given part holds now, so that what the run itself changed is not taken for an edit."""
-    for part in {id(each): each for each in parts if isinstance(each, Given)}.values():
+    for part in {id(each): each for each in parts if isinstance(each, GivenPart)}.values():
         found = Fingerprint(part.part)
         if found.value != (stamp := part.sources.behaviour()):
             _STAMPS_AFTER_RUNS[found.value, tuple(found.functions)] = stamp
