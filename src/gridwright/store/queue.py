@@ -96,6 +96,3 @@ def save_stop_reason(store: Store, reason: str | None) -> None:
 def save_wait_reason(store: Store, reason: str | None) -> None:
     """Records why calls are waiting for a provider, or that none is."""
     store.try_write("UPDATE spend SET waiting = ?", reason)
-
-
-suspending_on_failure = Store.writing

@@ -11,7 +11,7 @@ from gridwright.errors import InputError
 from gridwright.files import to_json
 from gridwright.llm.meter import Limits, Meter
 from gridwright.store import conventions as keys
-from gridwright.store.queue import cell_id, suspending_on_failure
+from gridwright.store.queue import cell_id
 from gridwright.store.records import Arm, Span
 from gridwright.store.store import Store, StoredEpisode
 from gridwright.sweep.verifying import case_is_unchanged, stored_task
@@ -54,7 +54,7 @@ class Rescoring:
         """Returns the number of episodes that were rescored, and those that changed."""
         if READS.begin():
             retire_workers()
-        with suspending_on_failure(self.target), self.target.db:
+        with self.target.writing():
             planned = self.source.episodes(turns=False, replaced=False)
             cells = {each.id: cell for place, each in enumerate(planned) if (cell := self._queue(each, place))}
             self._copy_memories(cells)
@@ -161,8 +161,7 @@ class Rescoring:
         result = dict(await referee.attempt.conclude())
         outcome = Outcome(status=status, success=referee.success, ending=ending, steps=steps, result=result, **played)
         outcome = await review(outcome, task, episode.case, referee.attempt, self.workers.timed)
-        with suspending_on_failure(self.target):
-            self.target.finish(cell, outcome, [_with_verdict(span, outcome) for span in spans])
+        self.target.finish(cell, outcome, [_with_verdict(span, outcome) for span in spans])
         pairs = zip(stored.steps, steps, strict=False)
         slot = next((new.slot for old, new in pairs if (old.outcome, old.applied) != (new.outcome, new.applied)), None)
         has_changed = slot or status != stored.status or len(steps) < len(stored.steps)

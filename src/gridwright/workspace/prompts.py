@@ -197,7 +197,7 @@ class Templates:
 
 
 def _tidy(text: str) -> str:
-    return re.sub(r"\n{3,}", "\n\n", text).strip()
+    return re.sub(r"\n\n\n+", "\n\n", text).strip()
 
 
 def _exact(value: float) -> str:
