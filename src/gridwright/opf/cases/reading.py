@@ -50,10 +50,19 @@ def find_case(name: str, folder: Path | None = None) -> Path:
         if len(path.parts) > 1 or path.suffix.lower() != ".m" or path.stem.lower() not in _matpower_cases():
             return places[0]  # reading it says what is wrong
         name = path.stem
-    known = _matpower_cases() | (_cases_in(folder, "*") if folder else {})
+    known = _known_cases(folder)
     if name.strip().lower() not in known:
         raise InputError(f"There is no case named {name!r}. {suggest(name, (path.stem for path in known.values()))}")
     return known[name.strip().lower()]
+
+
+def case_names(folder: Path | None = None) -> list[str]:
+    """Every name that `find_case` knows."""
+    return [path.stem for path in _known_cases(folder).values()]
+
+
+def _known_cases(folder: Path | None) -> dict[str, Path]:
+    return _matpower_cases() | (_cases_in(folder, "*") if folder else {})
 
 
 def case_folder(data: Path) -> Path:

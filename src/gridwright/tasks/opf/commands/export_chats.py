@@ -1,5 +1,6 @@
 """`export-chats`."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from gridwright.errors import InputError, suggest
@@ -9,6 +10,7 @@ from gridwright.sweep.workers import Workers
 from gridwright.tasks.corpus import make_usable
 from gridwright.tasks.opf.commands.split import identity, split
 from gridwright.tasks.opf.corpus import DEFAULT_CORPUS, Sample, open_corpus, write_corpus
+from gridwright.tasks.opf.reply_schema import shortest_answer
 from gridwright.tasks.opf.task import MatpowerTrack, SpecificationTrack, Track
 from gridwright.workspace.finder import BUILT_IN
 from gridwright.workspace.prompts import Templates
@@ -16,10 +18,10 @@ from gridwright.workspace.prompts import Templates
 HELD_OUT_CORPUS = "held_out"
 _VARIANTS = ("zero_shot", "request_only")
 
-# Each track, and the form in which its prompt asks for the answer.
-_TRACKS: dict[str, tuple[Track, str]] = {
-    "specification": (SpecificationTrack(), "{}"),
-    "matpower": (MatpowerTrack(), "```matlab\n{}```"),
+# Each track, and a sample's answer in the form that its prompt asks for.
+_TRACKS: dict[str, tuple[Track, Callable[[Sample], str]]] = {
+    "specification": (SpecificationTrack(), lambda sample: shortest_answer(sample.specification)),
+    "matpower": (MatpowerTrack(), lambda sample: f"```matlab\n{MatpowerTrack().reference(sample)}```"),
 }
 
 
@@ -35,7 +37,7 @@ def export_chats(
         raise InputError(f"--track: unknown track {track!r}. {suggest(track, _TRACKS)}")
     if prompts not in _VARIANTS:
         raise InputError(f"--prompts: chats cannot be written with {prompts!r}. {suggest(prompts, _VARIANTS)}")
-    source, (chosen, reply_form), folder = open_corpus(str(corpus)), _TRACKS[track], user_path(out)
+    source, (chosen, answer_to), folder = open_corpus(str(corpus)), _TRACKS[track], user_path(out)
     benchmark = {identity(sample.specification) for sample in open_corpus(DEFAULT_CORPUS).samples}
     unseen = [sample for sample in source.samples if identity(sample.specification) not in benchmark]
     if not unseen:
@@ -54,7 +56,7 @@ def export_chats(
         system, user = templates.messages(
             "chatbot", {"brief": templates.brief(sample.id, state), "state": state, "slots": 1}
         )
-        reply = Message(role="assistant", content=reply_form.format(chosen.reference(sample)))
+        reply = Message(role="assistant", content=answer_to(sample))
         return Chat(messages=[Message(role="system", content=system), Message(role="user", content=user), reply])
 
     make_usable(folder)
