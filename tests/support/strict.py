@@ -9,19 +9,20 @@ import json
 import re
 from itertools import groupby, pairwise
 
+from support import strict_schemas as schemas
+from support.strict_schemas import Refused
+
 _DEEPEST = 100  # protobuf's limit on nesting, and near that of the JSON parsers in front of the other servers
 _NAME = r"[a-zA-Z0-9_-]{1,64}"  # openai's FunctionDefinition, botocore's ToolName, mistral-common's validator
 _COMBINERS = {"anyOf", "oneOf", "allOf"}
-
-
-class Refused(Exception):
-    pass
 
 
 def completions(request):
     _chat(request, r".{1,40}")  # vercel/ai#5171
     for tool in request.body.get("tools", ()):
         _openai_schema(tool["function"])
+    if wanted := request.body.get("response_format"):
+        schemas.openai(wanted["json_schema"])
 
 
 def _chat(request, id_pattern=r".+"):
@@ -51,6 +52,8 @@ def _chat(request, id_pattern=r".+"):
 def vllm(request):
     """Its chat templates take arguments as objects, so it parses those in the history (vllm-project/vllm#48922)."""
     _chat(request)
+    if wanted := request.body.get("response_format"):
+        schemas.grammar(wanted["json_schema"])
     for message in request.body["messages"]:
         for call in message.get("tool_calls", ()):
             try:
@@ -70,6 +73,8 @@ def mistral(request):
 
 def deepseek(request):
     _chat(request)
+    wanted = request.body.get("response_format", {}).get("type")
+    _require(wanted != "json_schema", "This response_format type is unavailable now")  # quoted
     for message in request.body["messages"]:
         # Beside calls: langchain-ai/langchain#34199. Beside plain text too: NousResearch/hermes-agent#15228.
         if message["role"] == "assistant" and request.body.get("tools"):
@@ -82,6 +87,8 @@ def responses(request):
     for tool in body.get("tools", ()):
         _matches(_NAME, tool["name"], "tools.name")
         _openai_schema(tool)
+    if wanted := body.get("text", {}).get("format"):
+        schemas.openai(wanted)
     items = body["input"]
     _unique([item["id"] for item in items if "id" in item], "item id")
     calls, outputs = (
@@ -112,6 +119,8 @@ def azure(request):
 
 def anthropic(request):
     body = _body(request, "/v1/messages")
+    if wanted := body.get("output_config", {}).get("format"):
+        schemas.claude(wanted["schema"])
     for tool in body.get("tools", ()):
         schema = tool["input_schema"]
         _matches(_NAME, tool["name"], "tools.name")
@@ -161,6 +170,9 @@ def _anthropic_block(block):
 
 def bedrock(request):
     body = _body(request, "/converse")
+    if wanted := body.get("outputConfig", {}).get("textFormat"):
+        check = schemas.claude if "claude" in request.path else schemas.bedrock
+        check(json.loads(wanted["structure"]["jsonSchema"]["schema"]))
     for tool in body.get("toolConfig", {}).get("tools", ()):
         if spec := tool.get("toolSpec"):
             schema = spec["inputSchema"]["json"]
@@ -207,6 +219,8 @@ def bedrock_llama(request):
 
 def gemini(request):
     body = _body(request, ":generateContent")
+    if "responseJsonSchema" in body.get("generationConfig", {}):
+        schemas.gemini(body["generationConfig"])
     for tool in body.get("tools", ()):
         for function in tool["functionDeclarations"]:
             # google-genai's FunctionDeclaration

@@ -201,7 +201,7 @@ def _has(arm: Arm, axis: str) -> bool:
     group, _, key = axis.partition(".")
     if group == "params":
         return key in arm.settings.get("params", {})
-    has_no_use = axis == "limits.tool_calls" and arm.tools is None
+    has_no_use = axis == "model.json_schema" or (axis == "limits.tool_calls" and arm.tools is None)
     return axis in arm.axes or group == "options" or (arm.model is not None and not has_no_use)
 
 

@@ -248,6 +248,7 @@ class Episode(Board[Any]):
             system, user = self._prompt(role, {**own, "tools": current.turn.tools_held, **variables})
             messages = [*self._kept.get(role, [SystemMessage(system)] if system else []), HumanMessage(user)]
             parse = getattr(self.state, "parse", task.parse)  # a state's own parser knows what this case asked for
+            parse = partial(bound.schema.read, parse) if bound.schema else parse
             conversation = Conversation(current, model, parse, messages, is_only_slot=task.slots == 1)
             submission = await conversation.run()
         if bound.role.keeps_conversation:

@@ -10,6 +10,7 @@ from langchain_core.tools import ToolException
 from opentelemetry.trace import Span
 from pydantic import BaseModel, ValidationError
 
+from gridwright.episode.answer_schema import AnswerSchema
 from gridwright.episode.parts import Proposing, Role, Submission
 from gridwright.files import describe, to_json
 from gridwright.llm.binding import BoundModel
@@ -44,6 +45,7 @@ class BoundRole:
     role: Role
     answer_type: type[BaseModel] | None
     model: BoundModel
+    schema: AnswerSchema | None = None  # what its plain-text replies are held to
 
 
 class Slip(Exception):

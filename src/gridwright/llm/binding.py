@@ -92,6 +92,7 @@ class BoundModel:
         self.definitions_json = keys.json_list(
             [to_json({"type": "function", **schema["function"]}) for schema in tool_schemas]
         )
+        self.size = len(self.definitions_json) + len(to_json(options))  # an answer's schema is billed as input too
         # Identifies everything in a request except its messages.
         self.digest = digest([model.provider, model.name, model.identity, self.definitions_json, to_json(options)])
         self.max_tokens = max(options.get(key) or model.max_tokens or 0 for key in _OUTPUT_LIMITS) or None

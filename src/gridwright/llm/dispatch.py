@@ -152,7 +152,7 @@ class Dispatcher:
             return 0.0
         # Reasoning that came back encrypted is billed again as input.
         reasoned = sum(reply.usage_metadata["output_tokens"] for reply in history.replies if reply.usage_metadata)
-        sent = history.size + len(bound.definitions_json) + reasoned + _PROVIDER_PREAMBLE_TOKENS
+        sent = history.size + bound.size + reasoned + _PROVIDER_PREAMBLE_TOKENS
         # Some servers let reasoning run past the output limit.
         output = max(bound.billable_output_tokens, self._longest_output[bound.model])
         return self._worst_case_usd(bound.model.price, sent + -sent % 128, output)  # rounded up, for the cache

@@ -60,6 +60,7 @@ class ModelSpec(Settings):
     max_tokens: int | None = Field(None, gt=0, strict=True)
     extra_body: dict[str, Any] | None = None  # more fields for each request
     api: Literal["responses", "chat_completions"] | None = None  # which of OpenAI's two protocols
+    json_schema: bool = Field(False, strict=True)  # have the server hold plain-text answers to the task's schema
     base_url: str | None = Field(None, exclude=True, repr=False)  # it can hold a password, so it is never stored
     has_base_url: bool = False  # stored in its place, so that a fork never sends the episode to another server
     api_key_env: str | None = None
@@ -106,5 +107,5 @@ class ModelSpec(Settings):
 
     def identity(self) -> dict[str, Any]:
         """The settings that can change a reply. The server's address is not one of them."""
-        names = {"name", "temperature", "reasoning", "max_tokens", "extra_body", "api"}
-        return self.model_dump(mode="json", include=names, exclude_none=True)
+        names = {"name", "temperature", "reasoning", "max_tokens", "extra_body", "api", "json_schema"}
+        return self.model_dump(mode="json", include=names, exclude_defaults=True)

@@ -11,6 +11,7 @@ from typing import Any
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, ValidationError
 
+from gridwright.episode.answer_schema import answer_schema
 from gridwright.episode.episode import ArmConfig
 from gridwright.episode.parts import AGENT_ROLE, BRIEFING, Graph, Role
 from gridwright.episode.turn import BoundRole
@@ -22,7 +23,7 @@ from gridwright.llm.providers.tool_schemas import check_schema
 from gridwright.llm.spec import ModelSpec
 from gridwright.store.records import SCHEMA_VERSION, Arm
 from gridwright.sweep.axes import Point, in_group, model_at, points
-from gridwright.sweep.campaign import Campaign
+from gridwright.sweep.campaign import Campaign, errors_naming
 from gridwright.sweep.tool_sets import ServedToolSet, ToolSets
 from gridwright.tasks.protocol import Case, Task
 from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, ORACLE, Workspace
@@ -93,6 +94,12 @@ def _check_distinct(entries: Sequence[ModelSpec]) -> None:
             raise InputError(f"models: {entry.name} is listed with two base URLs. Serve each under a name of its own.")
 
 
+def _spec_for(entry: ModelSpec, role: Loaded[Role]) -> ModelSpec:
+    """A role's model. `json_schema` is only for an LLM that answers in plain text: an answer tool has its own."""
+    spec = entry.for_role(role.name)
+    return spec if spec.is_llm and role.part.answer is None else spec.model_copy(update={"json_schema": False})
+
+
 def _param_keys(graph: Loaded[Graph]) -> list[str]:
     return [f"params.{key}" for key in graph.part.params.model_fields] if graph.part.params else []
 
@@ -105,6 +112,8 @@ def _can_affect(axis: str, graph: Loaded[Graph] | None, roles: Sequence[Loaded[R
         return axis in _param_keys(graph)
     if axis == "limits.tool_calls":
         return any(role.part.holds_tools for role in roles)
+    if axis == "model.json_schema":
+        return any(role.part.answer is None for role in roles)
     return bool(roles) or axis == "limits.solver_calls"
 
 
@@ -153,7 +162,7 @@ class Resolver:
             for entry in entries:
                 for role in entry.roles.keys() - role_names.keys():
                     self.workspace.source("role", role)
-                for spec in map(entry.for_role, role_names):
+                for spec in (_spec_for(entry, role) for role in self.all_roles):
                     if _model_key(spec) not in self.models:
                         self.models[_model_key(spec)] = model = load(spec, swept=in_group(point, "model"))
                         _check_priced(campaign, spec, model)
@@ -195,18 +204,22 @@ class Resolver:
         for model, tool_set_names, variant, (options, task), point in product(
             models, tool_choices, variants, self.tasks, swept
         ):
-            specs = {role.name: model_at(model, point).for_role(role.name) for role in roles if model}
+            specs = {role.name: _spec_for(model_at(model, point), role) for role in roles if model}
             limits = campaign.limits.model_copy(update=in_group(point, "limits"))
             params = self._params(graph, point) if graph else None
             held_params = params.model_dump(mode="json", fallback=str) if params else {}
             values = options | point | {f"params.{key}": value for key, value in held_params.items()}
+            if not any(spec.is_llm for spec in specs.values()):
+                values.pop("model.json_schema", None)
             templates = self.templates[variant] if variant else None
             tool_sets = [self.tool_sets.parts[each] for each in tool_set_names]
+            bound = {role.name: self._bind_role(role, task, specs[role.name], tool_set_names) for role in roles}
+            schemas = {role: each.schema.options for role, each in bound.items() if each.schema}
             stamps = {
                 **stamps_of(task, self.task_code),
                 "graph": digest([part.digests for part in parts]),
                 "tools": digest([each.digests for each in tool_sets]) if tool_set_names else NO_TOOLS,
-                "prompts": digest(prompts[variant]) if variant else "none",
+                "prompts": digest(prompts[variant] | schemas) if variant else "none",
                 "schema": SCHEMA_VERSION,
             }
             arm = Arm(
@@ -227,7 +240,6 @@ class Resolver:
                 stamps=stamps,
                 axes={axis: values[axis] for axis in campaign.sweep if axis in values},
             )
-            bound = {role.name: self._bind_role(role, task, specs[role.name], tool_set_names) for role in roles}
             held = [self.tool_sets.held[each] for each in tool_set_names]
             its_prompts = templates and templates.for_options(options)
             config = ArmConfig(task, name, compiled, bound, held, its_prompts, limits, campaign.seed, params)
@@ -310,4 +322,11 @@ class Resolver:
                 both = f"from {places[name]} and {place}"
                 raise InputError(f"tools: role {role.name} has two tools named {name}, {both}. Keep one.")
             places[name] = place
-        return BoundRole(role.name, role.part, answer, BoundModel(model, [schema for schema, _ in offered]))
+        if not spec.json_schema:
+            return BoundRole(role.name, role.part, answer, BoundModel(model, [schema for schema, _ in offered]))
+        with errors_naming(f"models: {spec.name}: json_schema"):
+            if offered:
+                cure = "Give the Role an `answer`, or run it with no tools."
+                raise InputError(f"role {role.name} holds tools, which a reply in a schema could not call. {cure}")
+            held_to = answer_schema(task, model)
+        return BoundRole(role.name, role.part, answer, BoundModel(model, (), held_to.options), held_to)

@@ -16,7 +16,7 @@ Sweep = dict[str, tuple[Any, ...]]
 Point = dict[str, Any]  # one value for each of some axes
 
 _GROUPS = ("model", "limits", "options", "params")
-_MODEL_KEYS = ("temperature", "reasoning", "max_tokens", "extra_body", "api")  # those that can change a reply
+_MODEL_KEYS = ("temperature", "reasoning", "max_tokens", "extra_body", "api", "json_schema")  # these change a reply
 _FIXED_KEYS = [*(f"model.{key}" for key in _MODEL_KEYS), *(f"limits.{key}" for key in Limits.model_fields)]
 
 

@@ -92,6 +92,17 @@ class LooksBack(Protocol):
         """Called once the episode is over. This `compute` is off the episode's clock."""
 
 
+@runtime_checkable
+class HasReplySchema(Protocol):
+    """A task that has a JSON form of its own for plain-text replies, which the model setting `json_schema` sends."""
+
+    def reply_schema(self, *, exact: bool) -> dict[str, Any] | None:
+        """The schema of a reply that `parse` reads, taking null as absent. None leaves it to the proposal type.
+
+        With `exact` the server compiles a grammar, so the schema may be large and have unions and open tables.
+        """
+
+
 class Task(Protocol):
     name: str
     slots: int

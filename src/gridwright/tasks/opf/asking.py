@@ -9,6 +9,7 @@ from gridwright.errors import InputError
 from gridwright.files import Settings, digest, user_path, validated
 from gridwright.opf.cases.reading import case_folder
 from gridwright.tasks.opf.answers import SpecificationAnswer, specification_in
+from gridwright.tasks.opf.reply_schema import specification_schema
 from gridwright.tasks.opf.state import OpfState
 from gridwright.tasks.protocol import INVALID_ACTION, Case, Compute, Verdict
 
@@ -50,6 +51,9 @@ class OpenRequestTask:
 
     def parse(self, text: str) -> list[SpecificationAnswer]:
         return [specification_in(text)]
+
+    def reply_schema(self, *, exact: bool) -> dict[str, Any]:
+        return specification_schema(self._folder, exact=exact)
 
     async def begin(self, case_id: str, compute: Compute) -> _Attempt:
         return _Attempt(OpfState(self._request, compute, cases=self._folder))

@@ -45,6 +45,7 @@ from gridwright.tasks.opf.proopf import (
     review_digest,
 )
 from gridwright.tasks.opf.reference import Judgement, reference_of
+from gridwright.tasks.opf.reply_schema import specification_schema
 from gridwright.tasks.opf.state import Example, MatpowerState, OpfState, examples_apart_from
 from gridwright.tasks.protocol import FLAGGED, Case, Compute, Task, Verdict
 
@@ -216,6 +217,9 @@ class OpfTask:
 
     def parse(self, text: str) -> list[Any]:
         return [self._track.parse(text)]
+
+    def reply_schema(self, *, exact: bool) -> dict[str, Any] | None:
+        return None if isinstance(self._track, MatpowerTrack) else specification_schema(self._folder, exact=exact)
 
     async def begin(self, case_id: str, compute: Compute) -> OpfAttempt:
         sample = self._samples[case_id]

@@ -117,6 +117,12 @@ class RestoreTask:
                     raise ValueError(f"maneuvers.{describe(error)}") from error
         raise ValueError("no JSON object with a list of maneuvers was found")
 
+    def reply_schema(self, *, exact: bool) -> dict[str, Any]:
+        """The object that the prompt asks for."""
+        plan = {"type": "array", "items": Maneuver.model_json_schema(), "minItems": 1, "maxItems": self.slots}
+        properties = {"reconstruction_summary": {"type": "string"}, "maneuvers": plan}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
     async def begin(self, case_id: str, compute: Compute) -> RestoreAttempt:
         return RestoreAttempt(await RestoreState.start(self.corpus.scenarios[case_id].grid, self.goal, compute))
 
