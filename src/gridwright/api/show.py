@@ -22,12 +22,16 @@ class Trace:
 
 
 def open_run(run: str | Path) -> Store:
-    """A run by its folder, its SQLite file, or the name of its campaign."""
+    return Store(run_folder(run))
+
+
+def run_folder(run: str | Path) -> Path:
+    """Where a run would be, given its folder, its SQLite file, or the name of its campaign."""
     path = user_path(run)
     by_name = Path("runs/results") / path
     if not (path / FILE_NAME).exists() and (by_name / FILE_NAME).exists():
         path = by_name
-    return Store(path.parent if path.name == FILE_NAME else path)
+    return path.parent if path.name == FILE_NAME else path
 
 
 def episodes(run: str | Path, *, replaced: bool = True) -> Iterator[StoredEpisode]:

@@ -7,25 +7,56 @@ from typer import Argument, Option
 
 import gridwright
 from gridwright.cli.printing.terminal import Json, print_json, say
+from gridwright.errors import InputError
 
 
 def export_chats(
-    corpus: Annotated[str, Argument(help="A folder that `generate` wrote.")],
+    source: Annotated[
+        str, Argument(metavar="RUN_OR_CORPUS", help="A run's folder or campaign name, or a folder from `generate`.")
+    ],
     out: Annotated[Path, Option(help="A new folder for the chats.")],
-    track: Annotated[str, Option(help="What the answers are: specification or matpower.")] = "specification",
-    prompts: Annotated[
-        str, Option(help="zero_shot, or request_only, which has no brief and so trains several times faster.")
-    ] = "zero_shot",
-    held_out: Annotated[float, Option(help="The share of the specifications to hold out.")] = 0.1,
+    held_out: Annotated[float, Option(help="The share of the cases to hold out.")] = 0.1,
     seed: Annotated[int, Option(help="The same seed gives the same split.")] = 0,
+    graph: Annotated[list[str] | None, Option(help="Of a run: only this graph's episodes. Repeats.")] = None,
+    model: Annotated[list[str] | None, Option(help="Of a run: only this model's episodes. Repeats.")] = None,
+    role: Annotated[list[str] | None, Option(help="Of a run: only this role's chats. Repeats.")] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Of a run: select by tools, prompt, case, an axis or a tag. Repeats."),
+    ] = None,
+    track: Annotated[
+        str | None, Option(help="Of a corpus: what the answers are, specification (the default) or matpower.")
+    ] = None,
+    prompts: Annotated[
+        str | None,
+        Option(help="Of a corpus: zero_shot (the default), or request_only, which has no brief and trains faster."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a corpus as chat-format JSON Lines, with a split that shares no specification."""
-    made = gridwright.export_chats(corpus, out, track=track, prompts=prompts, held_out=held_out, seed=seed)
+    """Write a run's successful episodes, or a corpus, as chats to tune a model on, split by case."""
+    selected: dict[str, list[str]] = {}
+    for key, has_value, value in (each.partition("=") for each in where or ()):
+        if not has_value:
+            raise InputError(f"--where: {key!r} has no value. Write it as KEY=VALUE, such as level=1.")
+        selected.setdefault(key.strip(), []).append(value.strip())
+    made = gridwright.export_chats(
+        source,
+        out,
+        held_out=held_out,
+        seed=seed,
+        graphs=graph or (),
+        models=model or (),
+        roles=role or (),
+        where=selected,
+        track=track,
+        prompts=prompts,
+    )
     if as_json:
         print_json(made)
         return
     say(f"{made.folder}: {made.train} chats to train on, {made.held_out} held out")
+    if made.held_out_cases:
+        say(f"Cases held out, which chats.json lists: {len(made.held_out_cases)}")
     if made.without_code:
         say(f"Left out for want of MATPOWER code: {made.without_code}")
     if made.in_benchmark:
