@@ -19,6 +19,7 @@ from gridwright.workspace.task_loading import load_task
 from support import strict_schemas, toy, wire
 from support.hosted import hosting
 from support.llama import llama_server
+from support.scripted import Scripted
 from support.wire import Call, Reply
 
 pytestmark = pytest.mark.usefixtures("workspace", "no_backoff")
@@ -134,9 +135,11 @@ def test_a_task_that_reads_prose_gets_the_proposal_from_bare_json():
 @pytest.mark.parametrize(
     ("entry", "settings", "cause"),
     [
+        ({}, {"graphs": ["single_agent"]}, "every role here answers with a tool call"),
         ({"extra_body": {"grammar": "root ::= x"}}, {}, "extra_body.grammar would take the schema's place"),
         ({"name": "anthropic:local"}, {}, "Name the model as openai:"),
         ({"name": "openai:gpt-5.4-pro"}, {}, "has no structured outputs"),
+        ({"name": "test:m"}, {"chat_models": {"test:m": Scripted(replies=["No."])}}, "comes from chat_models"),
         ({}, {"graphs": ["talk"]}, "role talker holds tools"),
     ],
 )

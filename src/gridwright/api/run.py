@@ -24,7 +24,7 @@ from gridwright.store.tracing import Tracing
 from gridwright.sweep.campaign import Campaign, errors_naming, find_campaign
 from gridwright.sweep.estimate import QueuedArm, estimate, total_usd
 from gridwright.sweep.gc_tuning import collecting_rarely
-from gridwright.sweep.plan import Plan, make_plan
+from gridwright.sweep.plan import Plan, make_plan, require_use_for_json_schema
 from gridwright.sweep.replacing import match_stored_arms
 from gridwright.sweep.scheduler import Cap, Progress, cap_in_force, open_for_running, replacement_notices, run_plan
 from gridwright.sweep.workers import Workers, open_workers
@@ -164,6 +164,8 @@ async def _resolve(
     with errors_naming(source):
         left_out = [name for name in campaign.graphs if name not in chosen.graphs]
         plan = await make_plan(chosen, workspace, workers, chat_models or {}, offline=offline, graphs_left_out=left_out)
+        if not left_out:
+            require_use_for_json_schema(plan)
     return replace(plan, started_as=started_as), folder, cap
 
 

@@ -83,7 +83,7 @@ async def _from_prompts(planned: PlannedArm, case_ids: Sequence[str], compute: C
             continue
         briefs = [config.prompts.brief(each, (await config.task.begin(each, compute)).state) for each in case_ids]
         characters = fmean(map(len, briefs))
-        opening = int((characters + len(bound.model.definitions_json)) / _CHARACTERS_A_TOKEN) + _TOKENS_BESIDE_THE_BRIEF
+        opening = int((characters + bound.model.size) / _CHARACTERS_A_TOKEN) + _TOKENS_BESIDE_THE_BRIEF
         output = min(_OUTPUT_TOKENS, model.max_tokens or _OUTPUT_TOKENS)
         tool_calls = config.limits.tool_calls if bound.role.holds_tools and config.tool_sets else 0
         retries = bound.role.reprompts + (bound.role.reminder and config.task.slots == 1)

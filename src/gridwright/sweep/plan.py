@@ -100,6 +100,18 @@ async def make_plan(
     return Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()), workspace.root)
 
 
+def require_use_for_json_schema(plan: Plan) -> None:
+    """Refuses a campaign that asks for `json_schema`, and has no role whose replies it could apply to."""
+    specs = [spec for entry in plan.campaign.models for spec in (entry, *entry.roles.values())]
+    is_asked = any(plan.campaign.sweep.get("model.json_schema") or [spec.json_schema for spec in specs])
+    roles = [role for planned in plan.arms for role in planned.config.roles.values()]
+    if is_asked and roles and all(role.answer_type for role in roles):
+        raise InputError(
+            "json_schema: it holds plain-text answers to a schema, and every role here answers with a tool call. "
+            "Add the graph chatbot, or remove the setting."
+        )
+
+
 def _trial_key(arm: Arm) -> str:
     """The model and the limits cannot change a trial, so arms that differ only in them share one."""
     return digest([arm.graph, arm.prompt, arm.tools, in_group(arm.axes, "options"), in_group(arm.axes, "params")])

@@ -21,7 +21,7 @@ from gridwright.sweep.tool_sets import ServedToolSet
 from gridwright.workspace.finder import BUILT_IN, corpus_names
 from gridwright.workspace.loading import Loaded
 
-_MODEL_SETTINGS = ("name", "temperature", "reasoning", "extra_body")
+_MODEL_SETTINGS = ("name", "temperature", "reasoning", "extra_body", "json_schema")
 
 
 def is_version_1(arm: Arm) -> bool:

@@ -22,6 +22,9 @@ _NO_KEY_SENT = "A base_url is sent no key unless api_key_env names the variable 
 
 def _supplied_clients(chat: BaseChatModel, spec: ModelSpec, swept: Mapping[str, Any]) -> ClientPool:
     """A swept setting must reach the model, or arms would carry values that they never had."""
+    if spec.json_schema:
+        cure = "Name its server in `models` instead, or bind the schema to it yourself."
+        raise InputError(f"json_schema cannot be set on {spec.name}, which comes from chat_models. {cure}")
     fields, call_options = {}, {}
     for key, value in swept.items():
         if key not in _FIELD_NAMES:
