@@ -71,6 +71,8 @@ class _LiveTrace:
 def heartbeat(store: Store) -> Iterator[None]:
     """Marks the run as running. The mark is renewed every few seconds, so it lapses if the process is killed."""
 
+    timer: asyncio.TimerHandle
+
     def beat() -> None:
         nonlocal timer
         store.try_write("UPDATE spend SET alive_at_s = ?", time.time())
