@@ -34,8 +34,12 @@ def finetune(
     lora_rank: int = 16,
     seed: int = 0,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_loss: Callable[[float], None] = lambda loss: None,
 ) -> Tuned:
-    """Tunes a Hugging Face model on exported chats, and saves it whole in `out`. The same call resumes."""
+    """Tunes a Hugging Face model on exported chats, and saves it whole in `out`. The same call resumes.
+
+    After each step, `on_loss` gets that step's training loss, and then `on_progress` the steps done and their total.
+    """
     given = {"model": model, "epochs": epochs, "max_steps": max_steps, "batch_size": batch_size, "seed": seed}
     plan = validated(given | {"learning_rate": learning_rate, "lora_rank": lora_rank}, TuningSettings, "finetune")
     (train, held_out), folder = read_chats(user_path(chats)), user_path(out)
@@ -43,12 +47,17 @@ def finetune(
     require_usable(folder, options)
     for module in ("trl", "peft"):
         require_extra("finetune", module)
-    from gridwright.finetuning.training import load_base, require_room, tune
+    from gridwright.finetuning.training import load_base, tokenized, tune
 
     base = load_base(plan.model)
-    require_room(base, [*train, *held_out])
+    examples = tokenized(base, train), tokenized(base, held_out)
+
+    def on_step(done: int, total: int, loss: float) -> None:
+        on_loss(loss)
+        on_progress(done, total)
+
     checkpoints = checkpoints_in(folder, options)
-    losses = tune(base, train, held_out, plan, checkpoints, folder, on_progress)
+    losses = tune(base, *examples, plan, checkpoints, folder, on_step)
     report = {"format_version": _REPORT_VERSION, "options": options, "held_out_loss": losses._asdict()}
     write_whole(folder / _REPORT_FILE, to_json(report) + "\n")
     shutil.rmtree(checkpoints)

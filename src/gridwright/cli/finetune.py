@@ -1,12 +1,15 @@
 """The `finetune` command."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated
 
 from typer import Argument, Option
 
 import gridwright
 from gridwright.cli.printing.terminal import Json, print_json, progress_bar, say
+
+_SMOOTHING_STEPS = 10
 
 
 def finetune(
@@ -22,6 +25,7 @@ def finetune(
     as_json: Json = False,
 ) -> None:
     """Tune a model on exported chats, with LoRA. Needs the finetune extra. The same command resumes."""
+    losses: list[float] = []
     with progress_bar("Steps") as update:
         tuned = gridwright.finetune(
             chats,
@@ -33,7 +37,8 @@ def finetune(
             learning_rate=learning_rate,
             lora_rank=lora_rank,
             seed=seed,
-            on_progress=update,
+            on_loss=losses.append,
+            on_progress=lambda done, total: update(done, total, f"loss {fmean(losses[-_SMOOTHING_STEPS:]):.4f}"),
         )
     if as_json:
         print_json(tuned)

@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 import torch
 from datasets import Dataset
 from peft import LoraConfig
+from peft.helpers import disable_input_dtype_casting
 from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback, set_seed
 from transformers.trainer_utils import get_last_checkpoint
 from trl import SFTConfig, SFTTrainer
 
 from gridwright.errors import InputError
 from gridwright.finetuning.chats import Chat
+from gridwright.finetuning.examples import Example, examples_of
+from gridwright.finetuning.packing import PackingTrainer, pack, pack_size, use_packs
 from gridwright.finetuning.settings import TuningSettings
+
+OnStep = Callable[[int, int, float], None]  # steps done, steps in all, and the last one's loss
 
 _CHECKPOINT_SHARE = 0.1  # of the steps
 _WARM_UP_SHARE = 0.03
@@ -47,82 +52,84 @@ def load_base(name: str) -> Base:
     return Base(model, tokenizer)
 
 
-def require_room(base: Base, chats: Sequence[Chat]) -> None:
-    """A chat is never cut to fit, because its end is the answer."""
-    context = getattr(base.model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
-    for chat in chats:
-        # No token is shorter than a byte, so only a long text has to be counted.
-        text = base.tokenizer.apply_chat_template(chat.model_dump()["messages"], tokenize=False)
-        if len(text.encode()) > context and (tokens := len(base.tokenizer(text)["input_ids"])) > context:
-            raise InputError(
-                f"--model: its context is {context} tokens, and a chat has {tokens}. Choose another model."
-            )
+def tokenized(base: Base, chats: Sequence[Chat]) -> list[Example]:
+    context_tokens = getattr(base.model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
+    return examples_of(chats, base.tokenizer, context_tokens)
 
 
 def tune(
     base: Base,
-    train: Sequence[Chat],
-    held_out: Sequence[Chat],
+    train: list[Example],
+    held_out: list[Example],
     plan: TuningSettings,
     checkpoints: Path,
     out: Path,
-    on_progress: Callable[[int, int], None],
+    on_step: OnStep,
 ) -> Losses:
     """Resumes from the last checkpoint, and saves the model with the adapter merged in, so any server can load it."""
+    # A GPU has little memory, so there chats go through one at a time, with TRL's gradient checkpointing.
+    on_cpu = not torch.accelerator.is_available()
+    packed = pack_size(base.model, [*train, *held_out], plan.batch_size) if on_cpu else None
+    at_once = packed or 1
     settings = SFTConfig(
         output_dir=str(checkpoints),
         num_train_epochs=plan.epochs,
         max_steps=plan.max_steps or -1,
         learning_rate=plan.learning_rate,
         warmup_steps=_WARM_UP_SHARE,
-        per_device_train_batch_size=1,  # chats are long, so a batch is accumulated
-        per_device_eval_batch_size=1,
-        gradient_accumulation_steps=plan.batch_size,
+        per_device_train_batch_size=at_once,
+        per_device_eval_batch_size=at_once,
+        gradient_accumulation_steps=plan.batch_size // at_once,
+        gradient_checkpointing=not packed,
         max_length=None,
-        completion_only_loss=True,
+        use_cpu=on_cpu,
         bf16=_has_bfloat16(),
         dataloader_pin_memory=torch.cuda.is_available(),
         seed=plan.seed,
+        logging_steps=1,
         save_steps=_CHECKPOINT_SHARE,
         save_total_limit=1,
         report_to="none",
         disable_tqdm=True,
     )
+    if packed:
+        use_packs(base.model)
     set_seed(plan.seed)  # the adapter is drawn before the trainer seeds anything
     with redirect_stdout(sys.stderr):
-        trainer = SFTTrainer(
+        trainer = (PackingTrainer if packed else SFTTrainer)(
             model=base.model,
             processing_class=base.tokenizer,
             args=settings,
-            train_dataset=_dataset(train),
-            eval_dataset=_dataset(held_out),
+            data_collator=pack if packed else None,
+            train_dataset=Dataset.from_list(train),
+            eval_dataset=Dataset.from_list(held_out),
             peft_config=LoraConfig(
                 r=plan.lora_rank, lora_alpha=2 * plan.lora_rank, target_modules="all-linear", task_type="CAUSAL_LM"
             ),
-            callbacks=[_Progress(on_progress)],
+            callbacks=[_Progress(on_step)],
         )
         trainer.remove_callback(PrinterCallback)
-        before = trainer.evaluate()["eval_loss"]  # a new adapter changes nothing, so this is the base model's
-        steps = trainer.train(resume_from_checkpoint=get_last_checkpoint(str(checkpoints))).global_step
-        after = trainer.evaluate()["eval_loss"]
+        # Mixed precision casts each adapter's input itself, so PEFT's cast to the adapter's type is a wasted copy.
+        with disable_input_dtype_casting(trainer.model, active=bool(packed)):
+            before = trainer.evaluate()["eval_loss"]  # a new adapter changes nothing, so this is the base model's
+            steps = trainer.train(resume_from_checkpoint=get_last_checkpoint(str(checkpoints))).global_step
+            after = trainer.evaluate()["eval_loss"]
         trainer.model.merge_and_unload().save_pretrained(out)
         base.tokenizer.save_pretrained(out)
     return Losses(steps, before, after)
 
 
 def _has_bfloat16() -> bool:
-    return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
-
-
-def _dataset(chats: Sequence[Chat]) -> Any:
-    """As prompts and completions, so that the loss covers the answers alone with any chat template."""
-    dialogues = (chat.model_dump()["messages"] for chat in chats)
-    return Dataset.from_list([{"prompt": messages[:-1], "completion": messages[-1:]} for messages in dialogues])
+    """Whether the hardware multiplies in bfloat16. Where that is emulated, it is slower than float32."""
+    if torch.accelerator.is_available():
+        return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class _Progress(TrainerCallback):  # type: ignore[misc]
-    def __init__(self, on_progress: Callable[[int, int], None]) -> None:
-        self._on_progress = on_progress
+    def __init__(self, on_step: OnStep) -> None:
+        self._on_step = on_step
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
-        self._on_progress(state.global_step, state.max_steps)
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **unused: Any) -> None:
+        if "loss" in logs:
+            self._on_step(state.global_step, state.max_steps, logs["loss"])

@@ -1,0 +1,91 @@
+"""Faster training on a CPU: several chats go through the model as one sequence, and their common start only once.
+
+The sequence is the start that the chats share (their instructions), then the rest of each chat. Attention lets each
+rest see the start and itself, so the loss and the gradients are those of the chats taken one by one.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import psutil
+import torch
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from trl import SFTTrainer
+
+from gridwright.finetuning.examples import IGNORED, Example, shared_length
+
+_ATTENTION = "gridwright_packed"
+_MOST_IN_A_PACK = 8  # larger packs are no faster
+_MEMORY_SHARE = 0.6  # of what is free
+
+
+def pack_size(model: Any, examples: Sequence[Example], batch_size: int) -> int | None:
+    """How many examples to pack. None if the model cannot take packs, or if even one needs gradient checkpointing."""
+    config = model.config.get_text_config()
+    attends_to_all = (
+        set(getattr(config, "layer_types", None) or ["full_attention"]) == {"full_attention"}
+        and not getattr(config, "sliding_window", None)
+    )
+    if not (attends_to_all and model.is_backend_compatible() and config._attn_implementation == "sdpa"):
+        return None
+    # What a token keeps for the backward pass. The weights are a fit to measurements on Llama models.
+    kept = 20 * config.hidden_size + 4 * getattr(config, "intermediate_size", 4 * config.hidden_size)
+    token_bytes, answer_bytes = kept * config.num_hidden_layers * model.dtype.itemsize, 14 * config.vocab_size
+    shared = _shared_start(examples)
+    own_bytes = sorted(
+        (len(each["labels"]) - shared) * token_bytes + sum(label != IGNORED for label in each["labels"]) * answer_bytes
+        for each in examples
+    )
+    room_bytes = _MEMORY_SHARE * psutil.virtual_memory().available - shared * token_bytes
+    sizes = (size for size in range(min(batch_size, _MOST_IN_A_PACK), 0, -1) if batch_size % size == 0)
+    return next((size for size in sizes if sum(own_bytes[-size:]) < room_bytes), None)
+
+
+def _shared_start(examples: Sequence[Example]) -> int:
+    """It ends before the last token of any prompt, as that token predicts the first of the answer."""
+    prompts = [next(at for at, label in enumerate(each["labels"]) if label != IGNORED) for each in examples]
+    return min(shared_length([each["input_ids"] for each in examples]), min(prompts) - 1)
+
+
+def pack(examples: Sequence[Example]) -> dict[str, Any]:
+    shared = _shared_start(examples)
+    parts = [(examples[0], 0, shared), *((each, shared, len(each["labels"])) for each in examples)]
+    return {
+        "input_ids": torch.tensor([[token for each, start, end in parts for token in each["input_ids"][start:end]]]),
+        "labels": torch.tensor([[label for each, start, end in parts for label in each["labels"][start:end]]]),
+        "position_ids": torch.cat([torch.arange(start, end) for _, start, end in parts])[None],
+        "part_lengths": [end - start for _, start, end in parts],
+    }
+
+
+def _attention(module: Any, query: Any, key: Any, value: Any, mask: None, *, part_lengths: list[int], **rest: Any) -> Any:
+    """Causal attention within the first part of a pack, and from each later part to the first and itself."""
+    queries, keys, values = (each.split(part_lengths, dim=2) for each in (query, key, value))
+    shared, outputs = part_lengths[0], []
+    for part, length in enumerate(part_lengths):
+        if part and shared:
+            seen = [torch.cat((each[0], each[part]), dim=2) for each in (keys, values)]
+            visible = torch.ones(1, 1, length, shared + length, dtype=torch.bool).tril(shared)
+            outputs.append(sdpa_attention_forward(module, queries[part], *seen, visible, **rest)[0])
+        elif length:
+            outputs.append(sdpa_attention_forward(module, queries[part], keys[part], values[part], None, **rest)[0])
+    return torch.cat(outputs, dim=1), None
+
+
+def use_packs(model: Any) -> None:
+    AttentionInterface.register(_ATTENTION, _attention)
+    model.set_attn_implementation(_ATTENTION)
+
+
+def summed_loss(model: Any, packed: dict[str, Any]) -> Any:
+    """Over the learnt tokens of a pack, in nats. No logits are computed for the others."""
+    inputs, targets = {key: packed[key] for key in packed.keys() - {"labels"}}, packed["labels"][0, 1:]
+    learnt = (targets != IGNORED).nonzero()[:, 0]
+    logits = model(**inputs, logits_to_keep=learnt, use_cache=False).logits[0]
+    return torch.nn.functional.cross_entropy(logits.float(), targets[learnt], reduction="sum")
+
+
+class PackingTrainer(SFTTrainer):  # type: ignore[misc]
+    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None) -> Any:
+        return summed_loss(model, inputs) / (num_items_in_batch or (inputs["labels"] != IGNORED).sum())
