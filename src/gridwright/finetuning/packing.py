@@ -17,27 +17,27 @@ from gridwright.finetuning.examples import IGNORED, Example, shared_length
 
 _ATTENTION = "gridwright_packed"
 _MOST_IN_A_PACK = 8  # larger packs are no faster
+_LOGIT_BYTES = 14  # with its copies and its gradient
 _MEMORY_SHARE = 0.6  # of what is free
 
 
 def pack_size(model: Any, examples: Sequence[Example], batch_size: int) -> int | None:
     """How many examples to pack. None if the model cannot take packs, or if even one needs gradient checkpointing."""
     config = model.config.get_text_config()
-    attends_to_all = (
-        set(getattr(config, "layer_types", None) or ["full_attention"]) == {"full_attention"}
-        and not getattr(config, "sliding_window", None)
-    )
+    attends_to_all = set(getattr(config, "layer_types", None) or ["full_attention"]) == {
+        "full_attention"
+    } and not getattr(config, "sliding_window", None)
     if not (attends_to_all and model.is_backend_compatible() and config._attn_implementation == "sdpa"):
         return None
-    # What a token keeps for the backward pass. The weights are a fit to measurements on Llama models.
+    # Roughly how many numbers a token keeps in each layer for the backward pass, besides its attention weights.
     kept = 20 * config.hidden_size + 4 * getattr(config, "intermediate_size", 4 * config.hidden_size)
-    token_bytes, answer_bytes = kept * config.num_hidden_layers * model.dtype.itemsize, 14 * config.vocab_size
-    shared = _shared_start(examples)
+    number_bytes, shared = config.num_hidden_layers * model.dtype.itemsize, _shared_start(examples)
     own_bytes = sorted(
-        (len(each["labels"]) - shared) * token_bytes + sum(label != IGNORED for label in each["labels"]) * answer_bytes
-        for each in examples
+        (len(labels) - shared) * (kept + config.num_attention_heads * len(labels)) * number_bytes
+        + (len(labels) - labels.count(IGNORED)) * config.vocab_size * _LOGIT_BYTES
+        for labels in (each["labels"] for each in examples)
     )
-    room_bytes = _MEMORY_SHARE * psutil.virtual_memory().available - shared * token_bytes
+    room_bytes = _MEMORY_SHARE * psutil.virtual_memory().available - shared * kept * number_bytes
     sizes = (size for size in range(min(batch_size, _MOST_IN_A_PACK), 0, -1) if batch_size % size == 0)
     return next((size for size in sizes if sum(own_bytes[-size:]) < room_bytes), None)
 
@@ -59,17 +59,20 @@ def pack(examples: Sequence[Example]) -> dict[str, Any]:
     }
 
 
-def _attention(module: Any, query: Any, key: Any, value: Any, mask: None, *, part_lengths: list[int], **rest: Any) -> Any:
+def _attention(
+    module: Any, query: Any, key: Any, value: Any, mask: None, *, part_lengths: list[int], **rest: Any
+) -> Any:
     """Causal attention within the first part of a pack, and from each later part to the first and itself."""
     queries, keys, values = (each.split(part_lengths, dim=2) for each in (query, key, value))
-    shared, outputs = part_lengths[0], []
-    for part, length in enumerate(part_lengths):
-        if part and shared:
-            seen = [torch.cat((each[0], each[part]), dim=2) for each in (keys, values)]
-            visible = torch.ones(1, 1, length, shared + length, dtype=torch.bool).tril(shared)
-            outputs.append(sdpa_attention_forward(module, queries[part], *seen, visible, **rest)[0])
-        elif length:
-            outputs.append(sdpa_attention_forward(module, queries[part], keys[part], values[part], None, **rest)[0])
+    shared, (_, heads, _, width), key_heads = part_lengths[0], query.shape, key.shape[1]
+    outputs = [sdpa_attention_forward(module, queries[0], keys[0], values[0], None, **rest)[0]] if shared else []
+    for part, length in enumerate(part_lengths[1:], 1):
+        # With a mask, plain products are twice as fast on a CPU as PyTorch's fused attention.
+        seen_keys, seen_values = (torch.cat((each[0][0], each[part][0]), dim=1) for each in (keys, values))
+        hidden = torch.full((length, shared + length), -torch.inf, dtype=value.dtype).triu(shared + 1)
+        asking, scale = queries[part].reshape(key_heads, -1, width), rest.get("scaling") or width**-0.5
+        scores = torch.baddbmm(hidden.repeat(heads // key_heads, 1), asking, seen_keys.mT, alpha=scale)
+        outputs.append((scores.softmax(-1) @ seen_values).view(1, heads, length, -1).transpose(1, 2))
     return torch.cat(outputs, dim=1), None
 
 
@@ -87,5 +90,7 @@ def summed_loss(model: Any, packed: dict[str, Any]) -> Any:
 
 
 class PackingTrainer(SFTTrainer):  # type: ignore[misc]
-    def compute_loss(self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None) -> Any:
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
         return summed_loss(model, inputs) / (num_items_in_batch or (inputs["labels"] != IGNORED).sum())

@@ -1,6 +1,7 @@
 """Printing. Text from models and users passes through `printable`, so that none of it acts on the terminal."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
@@ -15,6 +16,7 @@ from gridwright.errors import StoppedEarlyError
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 TaskName = Annotated[str | None, typer.Option(help="The corpus's task, if its files do not show it.")]
 RESUME = "What was finished is stored. Run the same command to resume."
+_LOG_EVERY_S = 30
 
 
 def say(text: str = "") -> None:
@@ -47,17 +49,24 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 @contextmanager
 def progress_bar(what: str) -> Iterator[Callable[..., None]]:
-    """A bar on standard error, moved by `update(done, total, note)`. Ctrl-C inside it stops early."""
+    """A bar on standard error, moved by `update(done, total, note)`. Ctrl-C inside it stops early.
+
+    A log cannot show a moving bar, so it gets a line every half minute.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     columns = what, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
     bar = Progress(*columns, console=Console(file=sys.stderr), redirect_stdout=False)
-    task = bar.add_task("", total=None)
+    task, logged_s = bar.add_task("", total=None), time.monotonic()
 
     def update(done: int, total: int, note: str = "") -> None:
+        nonlocal logged_s
         bar.start()  # only now, so that bad input gets its one message and no bar
         bar.update(task, completed=done, total=total, description=note)
+        if not bar.console.is_interactive and time.monotonic() - logged_s >= _LOG_EVERY_S:
+            logged_s = time.monotonic()
+            bar.console.print(bar.get_renderable())
 
     try:
         with redirect_stdout(sys.stderr):  # what a user's tool prints is no result

@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from gridwright.api.blocking import wait_for
-from gridwright.errors import InputError, StoppedEarlyError
+from gridwright.errors import InputError, StoppedEarlyError, suggest
 from gridwright.files import user_path, validated
 from gridwright.llm.binding import BoundModel, Model
 from gridwright.llm.dispatch import Dispatcher
@@ -21,7 +21,8 @@ from gridwright.sweep.workers import open_workers
 from gridwright.tasks.endings import EpisodeEnded, EpisodeSuspended
 from gridwright.tasks.opf.corpus import LEVELS, OpfCorpus
 from gridwright.tasks.opf.generation.corpus import OnProgress, Recipe, generate_corpus
-from gridwright.tasks.opf.generation.wording import TEMPLATE_FOLDER, Writer
+from gridwright.tasks.opf.generation.rewriting import TEMPLATE_FOLDER, Writer
+from gridwright.tasks.opf.generation.structure_draws import FOCUSES
 from gridwright.workspace.finder import BUILT_IN
 from gridwright.workspace.models import load_model
 from gridwright.workspace.prompts import DEFAULT_VARIANT, Templates
@@ -50,6 +51,9 @@ def generate_opf(
     systems: Sequence[str] = (),
     max_buses: int = 300,
     wordings: int = 1,
+    entries: Sequence[str] = (),
+    idle_changes: bool = False,
+    held_out_wordings: bool = False,
     model: str | None = None,
     max_cost_usd: float | None = None,
     chat_models: Mapping[str, BaseChatModel] | None = None,
@@ -59,17 +63,22 @@ def generate_opf(
     """Makes a corpus of OPF requests, each with its specification, label and code. The same call resumes it.
 
     `wordings` samples share each specification. Templates write the requests, unless a `model` is named.
+    `entries` limits levels 3 and 4 to those of the catalogue. `idle_changes` keeps changes that do not move the
+    optimum, such as a limit that does not bind. `held_out_wordings` uses the templates that are kept for testing.
     """
     options = {"count": count, "seed": seed, "levels": sorted(set(levels)), "systems": systems}
-    recipe = validated(options | {"max_buses": max_buses, "wordings": wordings, "model": model}, Recipe, "generate opf")
+    options |= {"max_buses": max_buses, "wordings": wordings, "model": model, "entries": sorted(set(entries))}
+    options |= {"idle_changes": idle_changes, "held_out_wordings": held_out_wordings}
+    recipe = validated(options, Recipe, "generate opf")
+    for name in set(entries) - set(FOCUSES):
+        raise InputError(f"--entry: no sample is built around {name!r}. {suggest(name, FOCUSES)}")
     folder, cap = user_path(out), SpendCap(max_cost_usd)
     loaded = _load_writer(model, max_cost_usd, chat_models or {})
-    phrases = Templates(BUILT_IN, TEMPLATE_FOLDER, DEFAULT_VARIANT)
 
     async def work() -> OpfCorpus:
         writer = _writer(model, loaded, cap) if model and loaded else None
         async with open_workers(scheduler) as workers:
-            return await generate_corpus(recipe, folder, workers, workers.count, phrases, writer, on_progress)
+            return await generate_corpus(recipe, folder, workers, workers.count, writer, on_progress)
 
     try:
         name, _, samples = wait_for(work())
@@ -114,4 +123,4 @@ def _writer(name: str, model: Model, cap: SpendCap) -> Writer:
             return ""
         return answer.reply.text if stop_of(answer.reply) == "finished" else ""
 
-    return Writer(name, reply)
+    return Writer(name, Templates(BUILT_IN, TEMPLATE_FOLDER, DEFAULT_VARIANT), reply)

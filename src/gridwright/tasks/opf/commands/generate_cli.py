@@ -20,6 +20,13 @@ def generate_opf(
     ] = None,
     max_buses: Annotated[int, Option(help="The size of the largest default system.")] = 300,
     wordings: Annotated[int, Option(help="How many samples share each specification, in different words.")] = 1,
+    entry: Annotated[
+        list[str] | None, Option(help="A catalogue entry for levels 3 and 4. Repeat for several. Default: all.")
+    ] = None,
+    idle_changes: Annotated[bool, Option("--idle-changes", help="Keep changes that do not move the optimum.")] = False,
+    held_out_wordings: Annotated[
+        bool, Option("--held-out-wordings", help="Use the templates that are kept for testing a tuned model.")
+    ] = False,
     model: Annotated[str | None, Option(help="provider:model, to write the requests. Default: templates.")] = None,
     max_cost: Annotated[float | None, Option(metavar="USD", help="The most that this start may pay the model.")] = None,
     scheduler: Scheduler = None,
@@ -35,6 +42,9 @@ def generate_opf(
             systems=system or (),
             max_buses=max_buses,
             wordings=wordings,
+            entries=entry or (),
+            idle_changes=idle_changes,
+            held_out_wordings=held_out_wordings,
             model=model,
             max_cost_usd=max_cost,
             scheduler=scheduler,

@@ -48,7 +48,8 @@ def _wrong_labels(sample: Sample) -> list[str]:
 
 def _idle_changes(sample: Sample) -> list[str]:
     first = sample.instances[0]
-    wrong = [(omission, sample.objectives[:1]) for omission in each_left_out(first)]
+    one_by_one = () if sample.origin.get("idle_changes") else each_left_out(first)
+    wrong = [(omission, sample.objectives[:1]) for omission in one_by_one]
     wrong += [(omission, sample.objectives) for omission in nothing_changed(first)]
     distinct = {omission.specification.model_dump_json(): omission.specification for omission, _ in wrong}
     optima = {key: solve(specification).objective for key, specification in distinct.items()}

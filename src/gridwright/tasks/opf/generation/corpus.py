@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from math import ceil
+from operator import not_
 from pathlib import Path
 from random import Random
 from typing import Any, TypeVar
@@ -24,9 +25,11 @@ from gridwright.tasks.opf.corpus import (
     open_corpus,
     write_corpus,
 )
-from gridwright.tasks.opf.generation.drafting import Draft, Place, make_drafts
+from gridwright.tasks.opf.generation.drafting import Draft, Place, Scope, make_drafts
+from gridwright.tasks.opf.generation.phrasebook import Phrasebook
+from gridwright.tasks.opf.generation.rewriting import Writer, rewrite
 from gridwright.tasks.opf.generation.systems import pool
-from gridwright.tasks.opf.generation.wording import Phrasebook, Wording, Writer, rewrite, word
+from gridwright.tasks.opf.generation.wording import Wording, word
 from gridwright.tasks.protocol import Compute
 
 MAX_SAMPLES = 50_000  # a corpus must stay within the size of file that we read
@@ -48,6 +51,10 @@ class Recipe(Settings):
     max_buses: int = Field(300, ge=5)
     wordings: int = Field(1, ge=1, le=MAX_WORDINGS)  # samples for each specification
     model: str | None = None  # writes the requests, if the templates should not
+    # These are stored only if they are set.
+    entries: tuple[str, ...] = Field((), exclude_if=not_)  # of the catalogue, for levels 3 and 4; by default all
+    idle_changes: bool = Field(False, exclude_if=not_)  # keep the changes that do not move the optimum
+    held_out_wordings: bool = Field(False, exclude_if=not_)
 
     @property
     def places(self) -> list[Place]:
@@ -61,14 +68,13 @@ async def generate_corpus(
     folder: Path,
     compute: Compute,
     workers: int,
-    phrases: Phrasebook,
     writer: Writer | None,
     on_progress: OnProgress,
 ) -> OpfCorpus:
     stored = recipe.model_dump(mode="json")
     if _is_finished(folder, stored):
         return open_corpus(str(folder.resolve()))
-    systems = await compute(pool, recipe.systems, recipe.max_buses)
+    scope = Scope(await compute(pool, recipe.systems, recipe.max_buses), recipe.entries, recipe.idle_changes)
     checkpoints, places = checkpoints_in(folder, stored), recipe.places
     size = min(max(len(places) // _LEAST_BATCHES, 1), _LARGEST_BATCH)
     drafts: dict[Place, Draft] = {}
@@ -76,14 +82,14 @@ async def generate_corpus(
     async def draft_from(start: int) -> None:
         if not (path := checkpoints / f"drafts-{start}.jsonl").is_file():
             batch = places[start : start + size]
-            write_whole(path, await compute(make_drafts, batch, recipe.seed, systems, cache=False))
+            write_whole(path, await compute(make_drafts, batch, recipe.seed, scope, cache=False))
         drafts.update((draft.place, draft) for draft in read_json_lines(path, Draft))
         on_progress(len(drafts), len(places), "solving")
 
     await _each(range(0, len(places), size), draft_from, 2 * workers)
-    wordings = _by_templates(recipe, [drafts[place] for place in places], phrases)
+    wordings = _by_templates(recipe, [drafts[place] for place in places])
     if writer:
-        await _by_model(drafts, wordings, writer, phrases, checkpoints, on_progress)
+        await _by_model(drafts, wordings, writer, checkpoints, on_progress)
     samples = [
         _sample(drafts[place], number, wording) for place in places for number, wording in enumerate(wordings[place], 1)
     ]
@@ -115,12 +121,12 @@ async def _each(items: Iterable[T], work: Callable[[T], Awaitable[None]], at_onc
         raise failures[0]
 
 
-def _by_templates(recipe: Recipe, drafts: Sequence[Draft], phrases: Phrasebook) -> dict[Place, list[Wording]]:
+def _by_templates(recipe: Recipe, drafts: Sequence[Draft]) -> dict[Place, list[Wording]]:
     wordings, taken = dict[Place, list[Wording]](), set[str]()
     for number, draft in enumerate(drafts):
         rng = Random(f"{recipe.seed} {draft.place.level} {draft.place.number} words")
         count = min(recipe.wordings, recipe.count - number * recipe.wordings)
-        wordings[draft.place] = [word(draft, phrases, rng, taken) for _ in range(count)]
+        wordings[draft.place] = [word(draft, Phrasebook(rng, recipe.held_out_wordings), taken) for _ in range(count)]
     return wordings
 
 
@@ -128,7 +134,6 @@ async def _by_model(
     drafts: dict[Place, Draft],
     wordings: dict[Place, list[Wording]],
     writer: Writer,
-    phrases: Phrasebook,
     checkpoints: Path,
     on_progress: OnProgress,
 ) -> None:
@@ -140,7 +145,7 @@ async def _by_model(
         for number, wording in enumerate(own):
             if not (path := checkpoints / f"{_sample_id(place, number + 1)}.json").is_file():
                 earlier, rng = [each.request for each in own[:number]], Random(wording.request)
-                write_whole(path, json.dumps(await rewrite(drafts[place], wording, earlier, writer, phrases, rng)))
+                write_whole(path, json.dumps(await rewrite(drafts[place], wording, earlier, writer, rng)))
             own[number] = read_json(path, Wording)
         done.add(place)
         on_progress(len(done), len(wordings), "writing")

@@ -15,6 +15,8 @@ from gridwright.tasks.opf.generation.systems import OperatingPoint, rounded
 Parameters = dict[str, Any]
 Draw = Callable[[OperatingPoint, Random], Parameters | None]  # None if the system gives the entry nothing to act on
 
+_LONGEST_LIST = 10  # of values, one for each generator
+
 DRAWS: dict[str, Draw] = {name: lambda at, rng: {} for name in ("ACOPF", "DCOPF", "economic_dispatch")}
 
 
@@ -28,8 +30,8 @@ def _price(at: OperatingPoint, rng: Random, least: float, most: float) -> float:
 
 
 def _weight(at: OperatingPoint, rng: Random, quantity: float) -> float:
-    """The weight at which this quantity would add a few percent to the cost."""
-    return rounded(at.cost_usd_per_h * rng.uniform(0.02, 0.1) / quantity)
+    """The weight at which this quantity would add a few percent to the cost, or now and then far less."""
+    return rounded(at.cost_usd_per_h * rng.uniform(0.02, 0.1) * rng.choice((1, 1, 0.1, 0.01, 0.001)) / quantity)
 
 
 def _among_largest(sizes: Floats, count: int, rng: Random) -> list[int]:
@@ -99,11 +101,14 @@ def _redispatch(at: OperatingPoint, rng: Random) -> Parameters:
 
 @_draws("reactive_power_generation_cost")
 def _reactive_cost(at: OperatingPoint, rng: Random) -> Parameters | None:
-    unit = rng.choice(("pu", "MVAr"))
+    unit = rng.choice(("pu", "pu", "MVAr"))
     if (squares := float(((at.qg_mvar / (at.case.base_mva if unit == "pu" else 1)) ** 2).sum())) < 1e-6:
         return None
-    by_bus = {bus: _weight(at, rng, squares) for bus in _generator_buses(at, 3, rng)}
-    return {"c_Q": rng.choice((by_bus, _weight(at, rng, squares))), "q_unit": unit}
+    typical = _weight(at, rng, squares)
+    by_row = [rounded(typical * rng.uniform(0.5, 2)) for _ in at.case.gen]
+    by_bus = dict(zip(_generator_buses(at, rng.randint(2, 6), rng), by_row, strict=False))
+    forms = [typical, by_bus, by_bus, *[by_row] * (2 if len(by_row) <= _LONGEST_LIST else 0)]
+    return {"c_Q": rng.choice(forms), "q_unit": unit}
 
 
 @_draws("real_power_procurement_cost")
@@ -214,6 +219,8 @@ def _reserve(at: OperatingPoint, rng: Random, need: str, cap: str) -> Parameters
     cap_mw = rounded(at.case.gen[at.running, Gen.PMAX].mean() * rng.uniform(0.1, 0.4))
     if needed_mw := requirement_mw(at.running, cap_mw):
         return {need: needed_mw, cap: cap_mw}
+    if rng.random() < 0.5:  # as a rule of thumb would set it, which seldom binds
+        return {need: rounded(cap_mw * rng.uniform(1.2, 2.5)), cap: cap_mw}
     buses = _generator_buses(at, 2, rng)
     needed_mw = requirement_mw(np.isin(at.case.gen[:, Gen.GEN_BUS], buses), np.inf)
     return {need: needed_mw, "buses": buses} if needed_mw else None

@@ -83,16 +83,17 @@ class Labeller:
             self._results[key] = self._solve(bound, near)
         return self._results[key]
 
-    def label(self, specification: Specification, focus: str) -> Labelled | None:
+    def label(self, specification: Specification, focus: str, keeps_idle: bool = False) -> Labelled | None:
         """Drops the changes that do not matter. None if that takes the focus or every patch, or if a solve fails.
 
+        With `keeps_idle` none is dropped, and only the patches together must matter.
         Labels come from cold solves of the specification as it is stored, just as a verdict's do.
         """
         while True:
             first = self._solve(specification.with_strategy(1))
             if not first.solved:
                 return None
-            omissions = sorted(each_left_out(specification), key=lambda omission: omission.what != focus)
+            omissions = [] if keeps_idle else sorted(each_left_out(specification), key=lambda each: each.what != focus)
             if not (idle := next((each for each in omissions if not self._differs(each, first)), None)):
                 break
             specification = idle.specification

@@ -17,7 +17,12 @@ from gridwright.tasks.opf.generation.systems import OperatingPoint, rounded
 
 COMPONENTS: dict[str, Component] = {name: component for component, names in PARAMETERS.items() for name in names}
 
-_COUNTS = {1: 3, 2: 4, 3: 2, 4: 1}  # of patches, with their weights
+_COUNTS = {1: 5, 2: 4, 3: 2, 4: 1}  # of the patches that are aimed at the optimum, with their weights
+_COMPANIONS = {0: 4, 1: 6, 2: 4, 3: 2, 5: 1}  # of the patches that are added to them, likewise
+# Parameters that people change together on one element.
+_PAIRS = (("PD", "QD"), ("VMAX", "VMIN"), ("PMAX", "PMIN"), ("QMAX", "QMIN"), ("BR_R", "BR_X"), ("PMAX", "QMAX"))
+_EVERYDAY = (*(parameter for pair in _PAIRS for parameter in pair), "PD", "RATE_A", "RATE_A", "BR_B", "BS", "RAMP_AGC")
+_ROUND_FACTORS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.05, 1.1, 1.15, 1.2, 1.25, 1.3, 1.4, 1.5, 1.8, 2.0)
 _PROMISING = 4 * TOLERANCE  # a guessed effect, as a share of the objective
 _STRATEGY_STEP = 0.3  # the second strategy's move is larger by this much of the lever's range
 _NEVER_SCALED = ("VMAX", "VMIN", "TAP")  # people give these as values
@@ -43,7 +48,61 @@ def draw_patches(
         if (paths or not directional) and (patch := _draw_patch(lever, at, directional, patches, rng)):
             patches.append(patch)
             event = rng.choice(paths).event if directional else None
+    for _ in range(rng.choices(list(_COMPANIONS), list(_COMPANIONS.values()))[0] if patches else 0):
+        after = rng.randrange(len(patches))
+        if (patch := _companion(patches[after], at, patches, rng)) and not any(_clash(patch, each) for each in patches):
+            patches.insert(after + 1, patch)
     return tuple(patches), event
+
+
+def _clash(patch: Patch, other: Patch) -> bool:
+    is_same_element = patch.component == other.component and (other.all or set(patch.buses) == set(other.buses))
+    return is_same_element and (other.target_parameter == patch.target_parameter or "STATUS" in other.target_parameter)
+
+
+def _companion(patch: Patch, at: OperatingPoint, others: Sequence[Patch], rng: Random) -> Patch | None:
+    """A change as people list it beside another: the same elsewhere, a related one there, or any everyday one."""
+    parameter = patch.target_parameter
+    if patch.direction:
+        return _draw_patch(Lever(parameter, patch.direction), at, True, others, rng) if rng.random() < 0.3 else None
+    related = [name for pair in _PAIRS if parameter in pair for name in pair if name != parameter]
+    kind = rng.choice(("elsewhere", "related", "related", "any", "any"))
+    if kind == "related" and related and not patch.all:
+        return _everyday_patch(rng.choice(related), int(patch.rows(at.case)[0]), patch, at, rng)
+    is_repeated = kind == "elsewhere" and parameter in _EVERYDAY
+    parameter = parameter if is_repeated else rng.choice(_EVERYDAY)
+    row = rng.randrange(len(getattr(at.case, COMPONENTS[parameter])))
+    return _everyday_patch(parameter, row, patch if is_repeated else None, at, rng)
+
+
+def _everyday_patch(parameter: str, row: int, like: Patch | None, at: OperatingPoint, rng: Random) -> Patch | None:
+    """A round value, drawn with no regard to the optimum. It may take the operation, and the factor, of `like`."""
+    component = COMPONENTS[parameter]
+    buses = buses_of(at.case, component)[row].tolist()
+    head = {"component": component, "target_parameter": parameter} | _element(component, buses)
+    old, factor = float(parameter_values(at.case, component, parameter, np.array([row]))[0]), rng.choice(_ROUND_FACTORS)
+    scales = like.operation == "Scale" if like and rng.random() < 0.85 else rng.random() < 0.4
+    if scales and old and parameter not in _NEVER_SCALED:
+        is_shared = like and like.operation == "Scale" and rng.random() < 0.6
+        return Patch(**head, operation="Scale", value=like.value if like and is_shared else factor)
+    match parameter:
+        case "VMAX":
+            value = rng.randint(103, 112) / 100
+        case "VMIN":
+            value = rng.randint(90, 98) / 100
+        case "RATE_A":
+            value = rounded(max(at.flow_mva[row], 10) * rng.uniform(1.1, 3))
+        case _ if old:
+            value = rounded(old * factor, rng.choice((1, 2, 2, 3)))
+        case _ if component == "branch":
+            return None
+        case _:
+            value = (-1 if parameter == "QMIN" else 1) * rng.choice((2, 5, 8, 10, 12.5, 15, 20, 25))
+    return None if value == old else Patch(**head, operation="Set", value=value)
+
+
+def _element(component: Component, buses: Sequence[int]) -> dict[str, Any]:
+    return dict(zip(("fbus", "tbus") if component == "branch" else ("bus_id",), buses, strict=True))
 
 
 def _draw_patch(
@@ -78,8 +137,9 @@ def _draw_patch(
     if is_taken or is_lost_in_rounding:
         return None
 
-    head |= dict(zip(("fbus", "tbus") if component == "branch" else ("bus_id",), buses, strict=True))
-    factor = round(values[0] / old[row], 2) if old[row] else 0
+    head |= _element(component, buses)
+    steps = rng.choice((20, 20, 100))  # people mostly scale in steps of 5%
+    factor = round(float(values[0] / old[row]) * steps) / steps if old[row] else 0
     can_scale = not directional and factor > 0 and factor != 1 and parameter not in _NEVER_SCALED
     if can_scale and (not is_uniform or rng.random() < 0.5):
         return Patch(**head, operation="Scale", value=factor)

@@ -1,5 +1,6 @@
 """Draws a structure around one catalogue entry, its focus."""
 
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
@@ -34,8 +35,10 @@ def draw_network(focus: str, rng: Random) -> Network:
     return rng.choices(networks, [_NETWORK_WEIGHTS[network] for network in networks])[0]
 
 
-def draw_structure(focus: str, level: Level, at: OperatingPoint, network: Network, rng: Random) -> Structure | None:
-    """None if the system gives the focus nothing to act on."""
+def draw_structure(
+    focus: str, level: Level, at: OperatingPoint, network: Network, allowed: Sequence[str], rng: Random
+) -> Structure | None:
+    """None if the system gives the focus nothing to act on. Entries beside the focus come from `allowed`."""
     drawn: dict[str, dict[str, Any]] = {}
 
     def add(name: str) -> bool:
@@ -56,7 +59,7 @@ def draw_structure(focus: str, level: Level, at: OperatingPoint, network: Networ
             extras = [
                 entry.key
                 for entry in entries(kind)
-                if entry.key in DRAWS.keys() - _NEVER_EXTRA - drawn.keys()
+                if entry.key in set(allowed) - _NEVER_EXTRA - drawn.keys()
                 and (entry.key in WRITTEN or focus not in WRITTEN)  # so that the sample keeps its MATPOWER code
                 and not entry.objection(network, list(drawn))
                 and can_join(entry.key, focus, at.system, network)
