@@ -104,8 +104,12 @@ def _is_up(port: int) -> bool:
 
 def scored(run: Path, data: Path, model: dict | str, prompts: str) -> list[dict]:
     campaign = {"graphs": ["chatbot"], "models": [model], "prompts": [prompts]}
-    gridwright.run("opf-spec", out=run, data=str(data), **campaign)
-    return list(gridwright.export(run))
+    if gridwright.run("opf-spec", out=run, data=str(data), **campaign).stopped:
+        sys.exit(f"{run} is not finished. Run the same command again.")
+    episodes = [each for each in gridwright.export(run) if not each["replaced"]]
+    if not all(each["scored"] for each in episodes):
+        sys.exit(f"Some episodes have no score. See `gridwright show {run}`.")
+    return episodes
 
 
 def rate(passed: list[bool]) -> str:
@@ -116,19 +120,19 @@ def rate(passed: list[bool]) -> str:
 
 
 def print_tables(title: str, arms: dict[str, list[dict]]) -> None:
-    """Each cell has its count and a 95% Wilson interval. A measure that a case lacks (a flagged one) is left out."""
+    """Each cell has its count and a 95% Wilson interval. Flagged cases are left out of the strict score."""
     for score in ("strict", "published"):
         print(f"\n{title}, {score}\n\n| Arm | Level 1 | Level 2 | Level 3 | Level 4 | All |\n{'|---' * 6}|")
         rows = [(arm, score, episodes) for arm, episodes in arms.items()]
         for arm, measure, episodes in [*rows, ("Changing nothing", f"unchanged_{score}", arms["Follower"])]:
             by_level = defaultdict(list)
             for episode in episodes:
-                if (passed := episode["measures"].get(measure)) is not None:
-                    by_level[int(episode["tags"]["level"])].append(bool(passed))
+                if score == "published" or not episode.get("flagged"):
+                    by_level[episode["level"]].append(bool(episode.get(measure)))
             cells = [*(by_level[level] for level in (1, 2, 3, 4)), [each for it in by_level.values() for each in it]]
             print(f"| {arm} | {' | '.join(map(rate, cells))} |")
     for arm, episodes in arms.items():
-        causes = Counter(each["primary_cause"] for each in episodes if each["measures"].get("strict") == 0)
+        causes = Counter(each["primary_cause"] for each in episodes if not (each["success"] or each.get("flagged")))
         print(f"{arm} fails by: {json.dumps(dict(causes.most_common()))}")
 
 
@@ -140,7 +144,10 @@ def main(options: argparse.Namespace) -> None:
     # The base model gets the whole brief. The tuned one has learnt it, and gets the request alone.
     models = {options.name: (tuned_model(chats, out / options.name, options), "request_only")}
     if not options.tuned_only:
-        models["base"] = (Path(snapshot_download(options.model, allow_patterns=["*.json", "*.safetensors"])), "zero_shot")
+        models["base"] = (
+            Path(snapshot_download(options.model, allow_patterns=["*.json", "*.safetensors"])),
+            "zero_shot",
+        )
     results: dict[str, dict[str, list[dict]]] = defaultdict(dict)
     for name, (weights, prompts) in models.items():
         with served(weights, out / f"{name}.gguf", options.llama_cpp, options.threads) as url:

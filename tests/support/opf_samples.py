@@ -1,5 +1,7 @@
 """OPF samples on a triangle, whose labels are worked out by hand: $10 power at bus 1, $30 at bus 2, load at bus 3."""
 
+import re
+
 from gridwright.isolation.confined import require_confinement
 from gridwright.tasks.opf.corpus import Sample, write_corpus
 from support.needs import program
@@ -73,3 +75,13 @@ def write_triangle_corpus(folder):
 def need_octave():
     program("bwrap"), program("octave-cli")
     require_confinement("octave")
+
+
+def numbers_of(data):
+    if isinstance(data, dict) and data.get("target_parameter", "").endswith("STATUS"):
+        data = data | {"value": None}  # said as "out of service"
+    if isinstance(data, dict):
+        return [number for key, value in data.items() for number in (*numbers_of(key), *numbers_of(value))]
+    if isinstance(data, list):
+        return [number for each in data for number in numbers_of(each)]
+    return [float(data)] if re.fullmatch(r"-?\d[\d.e+-]*", str(data)) else []

@@ -80,7 +80,7 @@ def tune(
         per_device_train_batch_size=at_once,
         per_device_eval_batch_size=at_once,
         gradient_accumulation_steps=plan.batch_size // at_once,
-        gradient_checkpointing=not packed,
+        activation_checkpointing=not packed,
         max_length=None,
         use_cpu=on_cpu,
         bf16=_has_bfloat16(),

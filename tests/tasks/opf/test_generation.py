@@ -12,9 +12,9 @@ from gridwright.errors import StoppedEarlyError
 from gridwright.tasks.opf.corpus import open_corpus
 from gridwright.tasks.opf.generation.labelling import Labeller
 from gridwright.tasks.opf.generation.levers import LEVERS
+from gridwright.tasks.opf.generation.rewriting import numbers_in
 from gridwright.tasks.opf.generation.scenario_trees import leaves
 from gridwright.tasks.opf.generation.systems import System
-from gridwright.tasks.opf.generation.wording import numbers_in
 from support.loopback import Response, serving
 from support.needs import program
 from support.opf_cases import named, patch, specify, triangle
@@ -24,7 +24,7 @@ SMALL = {"count": 4, "systems": ["case5"], "seed": 3}
 
 
 def draft_in(message):
-    return message.split("\n")[1]
+    return message.removeprefix("Draft:\n").split("\n\n")[0].strip()
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,7 @@ def test_wordings_of_one_specification_differ(tmp_path):
         (["--count", 0], "count"),
         (["--count", 10**9], "50000"),
         (["--level", 5], "1, 2, 3 or 4"),
+        (["--entry", "spinning_reserves"], "spinning_reserve_requirement"),
         (["--system", "case99"], "Did you mean"),
         (["--system", "../case9.m"], "not a name"),
         (["--system", "case4gs"], "no generator costs"),
@@ -92,6 +93,17 @@ def test_a_system_with_no_solution_is_named_and_the_folder_can_be_used_again(cli
     done = cli("generate", "opf", "--out", tmp_path, "--count", 1, "--system", "case10ba")
     assert done.code == 2 and "case10ba" in done.err
     assert cli("generate", "opf", "--out", tmp_path, "--count", 1, "--system", "case5").code == 0
+
+
+def test_chosen_entries_and_idle_changes_are_drawn_and_verified(tmp_path, cli):
+    options = ["--count", 8, "--level", 3, "--system", "case9", "--entry", "angle_difference_penalty", "--idle-changes"]
+    made = cli("generate", "opf", "--out", tmp_path, *options, "--json").json
+    assert made["by_entry"].keys() <= {"ACOPF", "DCOPF", "angle_difference_penalty"}
+    assert made["by_entry"]["angle_difference_penalty"] == 8
+    assert cli("verify", tmp_path, "--quick").code == 0
+    samples = tmp_path / "samples.jsonl"
+    samples.write_text(samples.read_text().replace('"idle_changes": true', '"idle_changes": false'))
+    assert "gives the label too" in cli("verify", tmp_path, "--quick").out
 
 
 class TestLabels:
@@ -155,13 +167,18 @@ class TestModelWrittenRequests:
             assert cli(*command, "--model", "openai:m", "--json").json["by_writer"] == {"openai:m": 2}
         originals = [sample.request for sample in open_corpus(str(made)).samples[:2]]
         assert sorted(drafts) == sorted(originals)
-        assert [each.request for each in open_corpus(str(tmp_path)).samples] == [f"Hello. {each}" for each in originals]
+        assert [each.request for each in open_corpus(str(tmp_path)).samples] == [
+            f"Hello.\n{each}" for each in originals
+        ]
 
     @pytest.mark.parametrize(
         ("spoil", "fault"),
         [
             (lambda text, parameter: text + " Also bus 77.", "its numbers"),
-            (lambda text, parameter: text.replace("case5", "the grid"), "name of the system"),
+            (
+                lambda text, parameter: text.replace("MIPS", "any solver").replace("case5", "the grid"),
+                "name of the system",
+            ),
             (lambda text, parameter: f"{text} So {parameter} moves.", "named a parameter"),
         ],
     )

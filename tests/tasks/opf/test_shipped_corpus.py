@@ -1,6 +1,5 @@
 """`opf120`, and the code that is written for a specification."""
 
-import re
 from collections import Counter
 
 import pytest
@@ -10,25 +9,16 @@ from gridwright.opf.catalogue import CATALOGUE
 from gridwright.opf.solving import solve
 from gridwright.tasks.opf.corpus import arguments_of, as_answer, open_corpus
 from gridwright.tasks.opf.generation.matpower_code import WRITTEN, matpower_code
-from gridwright.tasks.opf.generation.wording import numbers_in
+from gridwright.tasks.opf.generation.rewriting import numbers_in
 from support.octave import run_matpower
 from support.opf_cases import named, patch, specify
+from support.opf_samples import numbers_of
 
 SAMPLES = open_corpus("opf120").samples
 
 
 def names_in(sample):
     return {entry.name for entry in sample.specification.structural_modification.entries}
-
-
-def numbers_of(data):
-    if isinstance(data, dict) and data.get("target_parameter", "").endswith("STATUS"):
-        data = data | {"value": None}  # said as "out of service"
-    if isinstance(data, dict):
-        return [number for key, value in data.items() for number in (*numbers_of(key), *numbers_of(value))]
-    if isinstance(data, list):
-        return [number for each in data for number in numbers_of(each)]
-    return [float(data)] if re.fullmatch(r"-?\d[\d.e+-]*", str(data)) else []
 
 
 def test_it_has_thirty_a_level_and_the_whole_catalogue():

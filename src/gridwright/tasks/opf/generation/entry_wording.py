@@ -48,8 +48,8 @@ def entry_words(book: Phrasebook, entry: Entry) -> tuple[str, list[str]]:
     """The entry's introduction, which for a problem is its name, and the sentences that follow it."""
     drawn = entry.model_dump(mode="json", exclude_unset=True, exclude={"name"})
     facts: dict[str, Any] = {name: _Fact(value, book) for name, value in drawn.items()}
-    if "network" in drawn:
-        facts["network"] = book.say(f"network.{drawn['network']}")
+    if network := getattr(entry, "network", None):
+        facts["network"] = book.say(f"network.{network}")
     templates = [book.template(entry.name, facts)]
     unsaid = facts.keys() - facts_in(templates[0])
     unsaid -= {name for name, value in _MAY_GO_UNSAID.items() if drawn.get(name) == value and book.chance(0.6)}

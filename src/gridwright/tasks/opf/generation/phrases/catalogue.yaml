@@ -253,6 +253,8 @@ negative_social_welfare_cost.more: |
   [Consumption is worth|The benefit is] {benefit:$/MWh}.
   The benefit has a saturation term of {saturation} $/MW²h times the square of consumption.
   Flexible demand may range from {min_fraction:%} to {max_fraction:%} of its bus's load.
+  Flexible demand may fall to {min_fraction:%} of its bus's load.
+  ! A bidder takes no less than {min_fraction:%} of the usual load.
   ! The bids are {benefit:$/MWh}.
   ! Appetite fades, by a saturation of {saturation} $/MW²h.
   ! A bidder takes between {min_fraction:%} and {max_fraction:%} of the usual load.
@@ -280,7 +282,8 @@ frequency_stability_constraint: |
 frequency_stability_constraint.more: |
   [The system runs at|The nominal frequency is] {nominal_Hz} Hz.
   Every unit has an inertia constant of {inertia_s} s on its maximum output.
-  ! This is a {nominal_Hz} Hz grid whose machines all have H = {inertia_s} s.
+  ! This is a {nominal_Hz} Hz grid.
+  ! Its machines all have H = {inertia_s} s.
 reserve_limit_constraint: |
   [Reserve limits keep each generator to|The reserves on hand let each generator move] at most {up_MW} MW above and {down_MW} MW below its schedule in the case data.
   ! From its scheduled point a unit has reserves to go {up_MW} MW up or {down_MW} MW down.
