@@ -169,7 +169,7 @@ if __name__ == "__main__":
     parser.add_argument("--proopf", type=Path, help="A ProOPF checkout.")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--name", default="tuned", help="Of this recipe. Recipes in one folder share their data.")
-    parser.add_argument("--chats", type=int, default=3600, help="How many requests to train on.")
+    parser.add_argument("--chats", type=int, default=2300, help="How many requests to train on.")
     parser.add_argument("--learning-rate", type=float, default=1e-3)
     parser.add_argument("--lora-rank", type=int, default=16)
     parser.add_argument("--batch-size", type=int, default=4)

@@ -77,6 +77,7 @@ def tune(
         max_steps=plan.max_steps or -1,
         learning_rate=plan.learning_rate,
         warmup_steps=_WARM_UP_SHARE,
+        adam_beta2=0.95,  # a run is short, and the large gradients of its first steps should soon be forgotten
         per_device_train_batch_size=at_once,
         per_device_eval_batch_size=at_once,
         gradient_accumulation_steps=plan.batch_size // at_once,
