@@ -37,7 +37,8 @@ ENTRIES = [
 ]
 SCOPE = {"systems": SYSTEMS, "entries": ENTRIES, "idle_changes": True}
 STATED_SHARE = 0.8  # of the training requests give values (levels 1 and 3), and the rest tell of events
-SLOTS, SLOT_TOKENS, REPLY_TOKENS = 8, 6144, 512
+SLOTS, SLOT_TOKENS = 16, 2048
+REPLY_TOKENS, BASE_REPLY_TOKENS = 512, 256  # the base model often writes until it is stopped
 
 
 def training_chats(out: Path, count: int) -> tuple[Path, set[str]]:
@@ -78,13 +79,14 @@ def served(weights: Path, gguf: Path, llama_cpp: Path, threads: int) -> Iterator
     """The base URL of a llama.cpp server on this machine."""
     with gguf.with_suffix(".log").open("w") as log:
         if not gguf.exists():
-            convert = [llama_cpp / "convert_hf_to_gguf.py", weights, "--outtype", "q8_0", "--outfile", f"{gguf}.part"]
+            convert = [llama_cpp / "convert_hf_to_gguf.py", weights, "--outtype", "bf16", "--outfile", f"{gguf}.part"]
             subprocess.run([sys.executable, *convert], check=True, stderr=log)
             Path(f"{gguf}.part").rename(gguf)
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         command = [llama_cpp / "build/bin/llama-server", "--model", gguf, "--host", "127.0.0.1", "--port", port]
         command += ["--parallel", SLOTS, "--ctx-size", SLOTS * SLOT_TOKENS, "--threads", threads, "--cache-ram", 0]
+        command += ["--flash-attn", "off"]
         with subprocess.Popen(list(map(str, command)), stderr=log) as server:
             try:
                 while not _is_up(port):
@@ -102,8 +104,8 @@ def _is_up(port: int) -> bool:
     return False
 
 
-def scored(run: Path, data: Path, model: dict | str, prompts: str) -> list[dict]:
-    campaign = {"graphs": ["chatbot"], "models": [model], "prompts": [prompts]}
+def scored(run: Path, data: Path, model: dict | str) -> list[dict]:
+    campaign = {"graphs": ["chatbot"], "models": [model], "prompts": ["request_only"]}
     if gridwright.run("opf-spec", out=run, data=str(data), **campaign).stopped:
         sys.exit(f"{run} is not finished. Run the same command again.")
     episodes = [each for each in gridwright.export(run) if not each["replaced"]]
@@ -136,30 +138,34 @@ def print_tables(title: str, arms: dict[str, list[dict]]) -> None:
         print(f"{arm} fails by: {json.dumps(dict(causes.most_common()))}")
 
 
+def model_arms(name: str, weights: Path, data: Path, options: argparse.Namespace) -> dict[str, list[dict]]:
+    """A model's episodes on one set of requests, without the schema and with it."""
+    arms, out = {}, options.out
+    with served(weights, out / f"{name}.gguf", options.llama_cpp, options.threads) as url:
+        model = {"name": f"openai:{name}", "base_url": url, "temperature": 0, "concurrency": SLOTS}
+        model["max_tokens"] = BASE_REPLY_TOKENS if name == "base" else REPLY_TOKENS
+        for schema in (False,) if options.tuned_only else (False, True):
+            run = out / "runs" / f"{data.name}-{name}{'-schema' * schema}"
+            arms[name.capitalize() + ", with the schema" * schema] = scored(run, data, model | {"json_schema": schema})
+    return arms
+
+
+def base_model(name: str) -> Path:
+    return Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+
+
 def main(options: argparse.Namespace) -> None:
-    out = options.out.resolve()
+    out = options.out
     chats, trained_on = training_chats(out, options.chats)
     sets = {"Held-out wordings": held_out_corpus(out, options.held_out, options.held_out_seed, trained_on)}
     sets |= {"ProOPF-B": options.proopf} if options.proopf else {}
-    # The base model gets the whole brief. The tuned one has learnt it, and gets the request alone.
-    models = {options.name: (tuned_model(chats, out / options.name, options), "request_only")}
-    if not options.tuned_only:
-        models["base"] = (
-            Path(snapshot_download(options.model, allow_patterns=["*.json", "*.safetensors"])),
-            "zero_shot",
-        )
-    results: dict[str, dict[str, list[dict]]] = defaultdict(dict)
-    for name, (weights, prompts) in models.items():
-        with served(weights, out / f"{name}.gguf", options.llama_cpp, options.threads) as url:
-            model = {"name": f"openai:{name}", "base_url": url, "temperature": 0, "max_tokens": REPLY_TOKENS}
-            for title, data in sets.items():
-                for schema in (True,) if options.tuned_only else (False, True):
-                    run, settings = out / f"runs/{data.name}-{name}-{schema}", {"json_schema": schema}
-                    arm = name.capitalize() + ", with the schema" * schema
-                    results[title][arm] = scored(run, data, model | settings | {"concurrency": SLOTS}, prompts)
+    models = {options.name: tuned_model(chats, out / options.name, options)}
+    models |= {} if options.tuned_only else {"base": base_model(options.model)}
     for title, data in sets.items():
-        follower = scored(out / f"runs/{data.name}-follower", data, "builtin:follower", "zero_shot")
-        print_tables(title, results[title] | {"Follower": follower})
+        arms = {}
+        for name, weights in models.items():
+            arms |= model_arms(name, weights, data, options)
+        print_tables(title, arms | {"Follower": scored(out / f"runs/{data.name}-follower", data, "builtin:follower")})
 
 
 if __name__ == "__main__":
@@ -174,8 +180,8 @@ if __name__ == "__main__":
     parser.add_argument("--lora-rank", type=int, default=16)
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--max-steps", type=int, help="For a short trial of a recipe.")
-    parser.add_argument("--held-out", type=int, default=120, help="How many requests to test on.")
+    parser.add_argument("--held-out", type=int, default=80, help="How many requests to test on.")
     parser.add_argument("--held-out-seed", type=int, default=2, help="Use another while you choose a recipe.")
-    parser.add_argument("--tuned-only", action="store_true", help="Score only the tuned model, with the schema.")
+    parser.add_argument("--tuned-only", action="store_true", help="Score only the tuned model, with no schema.")
     parser.add_argument("--threads", type=int, default=2, help="For the server.")
     main(parser.parse_args())
