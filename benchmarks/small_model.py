@@ -181,7 +181,7 @@ if __name__ == "__main__":
     parser.add_argument("--batch-size", type=int, default=4)
     parser.add_argument("--max-steps", type=int, help="For a short trial of a recipe.")
     parser.add_argument("--held-out", type=int, default=80, help="How many requests to test on.")
-    parser.add_argument("--held-out-seed", type=int, default=2, help="Use another while you choose a recipe.")
+    parser.add_argument("--held-out-seed", type=int, default=3, help="Use another while you choose a recipe.")
     parser.add_argument("--tuned-only", action="store_true", help="Score only the tuned model, with no schema.")
     parser.add_argument("--threads", type=int, default=2, help="For the server.")
     main(parser.parse_args())

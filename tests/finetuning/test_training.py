@@ -1,15 +1,21 @@
 """Training, on a tiny model with random weights and a tokenizer of bytes."""
 
 import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
 from importlib.util import find_spec
 from random import Random
 
+import httpx
 import pytest
 
 import gridwright
 from gridwright.errors import InputError, StoppedEarlyError
 from gridwright.finetuning.chats import Chat, write_chats
 from gridwright.finetuning.examples import IGNORED, examples_of
+from support.llama import free_port
 from support.needs import need
 
 pytestmark = pytest.mark.slow
@@ -161,3 +167,40 @@ def test_a_stopped_run_resumes_logs_its_loss_and_saves_a_model_that_has_learnt(t
     generator = transformers.pipeline("text-generation", tmp_path / "tuned")
     [reply] = generator([{"role": "user", "content": "bus 42"}], max_new_tokens=3, do_sample=False)
     assert reply["generated_text"][-1]["content"] == "on;"
+
+
+def test_a_runs_chats_are_learnt_and_the_model_is_served_to_a_campaign(tmp_path, monkeypatch):
+    campaign = {"task": "three_bus", "limit": 4, "prompts": ["narrative_final"]}
+    gridwright.run(
+        out=tmp_path / "teacher",
+        graphs=["single_agent"],
+        tools=["three_bus_solver"],
+        models=["builtin:follower"],
+        **campaign,
+    )
+    chats = gridwright.export_chats(tmp_path / "teacher", tmp_path / "chats", model="builtin:follower").folder
+    tiny(max_position_embeddings=20_000).save_pretrained(tmp_path / "base")
+    tokenizer_with(WITH_TOOLS).save_pretrained(tmp_path / "base")
+    options = {"max_steps": 2, "batch_size": 1, "learning_rate": 0.01}
+    tuned = gridwright.finetune(chats, tmp_path / "tuned", model=str(tmp_path / "base"), **options)
+    assert tuned.held_out_loss_after < tuned.held_out_loss_before
+
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    serve = ["-m", "transformers.cli.transformers", "serve", tuned.folder, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen([sys.executable, *serve]) as server:
+        try:
+            while not is_up(url):
+                assert server.poll() is None
+                time.sleep(0.2)
+            model = {"name": f"openai:{tuned.folder}", "base_url": f"{url}/v1", "max_tokens": 5}
+            gridwright.run(out=tmp_path / "pupil", graphs=["chatbot"], models=[model], **campaign | {"limit": 1})
+        finally:
+            server.kill()
+    [episode] = gridwright.export(tmp_path / "pupil")
+    assert episode["scored"] and episode["tokens"]["output"] > 0
+
+
+def is_up(url):
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{url}/health", trust_env=False).is_success
+    return False

@@ -1,27 +1,17 @@
 """`export-chats` and `finetune`."""
 
 import json
-import os
-import subprocess
 import sys
-import time
-from contextlib import suppress
-from importlib.util import find_spec
 
-import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gridwright
-from gridwright.errors import StoppedEarlyError
 from gridwright.tasks.opf.commands.split import split
 from gridwright.tasks.opf.corpus import Sample, open_corpus, write_corpus
-from support.llama import free_port
 from support.opf_cases import patch, specify
 from support.scripted import Scripted
-
-BASE_MODEL = os.environ.get("GRIDWRIGHT_FINETUNE_MODEL")
 
 
 def sample(number, load_mw, wording=0, problem="DCOPF"):
@@ -117,51 +107,3 @@ def test_finetune_checks_its_input_before_it_needs_the_extra(corpus, tmp_path, c
         file.write(json.dumps({"messages": [{"role": "user", "content": "Hello"}] * 2}))
     assert "held_out.jsonl, line 2: messages: the last" in error(chats)
     assert not (tmp_path / "model").exists()
-
-
-@pytest.mark.skipif(not (BASE_MODEL and find_spec("trl")), reason="needs the extra, and GRIDWRIGHT_FINETUNE_MODEL")
-@pytest.mark.timeout(3600)
-def test_a_short_run_lowers_the_held_out_loss_and_serves_a_campaign(tmp_path, cli, monkeypatch):
-    gridwright.generate_opf(tmp_path / "corpus", count=8, systems=["case5", "case9"])
-    chats = gridwright.export_chats(
-        tmp_path / "corpus", tmp_path / "chats", prompts="request_only", held_out=0.25
-    ).folder
-    options = {"model": BASE_MODEL, "max_steps": 6, "batch_size": 1, "learning_rate": 1e-3}
-    steps = []
-
-    def interrupt_once(step, total):
-        steps.append(step)
-        if steps == [1, 2]:
-            raise StoppedEarlyError
-
-    with pytest.raises(StoppedEarlyError):
-        gridwright.finetune(chats, tmp_path / "model", **options, on_progress=interrupt_once)
-    tuned = gridwright.finetune(chats, tmp_path / "model", **options, on_progress=interrupt_once)
-    print(tuned)
-    assert steps == [1, 2, 2, 3, 4, 5, 6]
-    assert tuned.held_out_loss_after < 0.9 * tuned.held_out_loss_before
-
-    url = f"http://127.0.0.1:{(port := free_port())}"
-    serve = ["-m", "transformers.cli.transformers", "serve", tuned.folder, "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen([sys.executable, *serve]) as server:
-        try:
-            while not is_up(url):
-                assert server.poll() is None
-                time.sleep(1)
-            monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
-            monkeypatch.setenv("OPENAI_API_KEY", "none")
-            model = {"name": f"openai:{tuned.folder}", "max_tokens": 40}
-            settings = {"graphs": ["chatbot"], "models": [model], "prompts": ["request_only"], "limit": 1}
-            gridwright.run("opf-spec", out=tmp_path / "run", data=str(chats / "held_out"), **settings)
-        finally:
-            server.kill()
-    [episode] = gridwright.export(tmp_path / "run", traces=True)
-    print(episode["status"], episode["tokens"])
-    assert episode["status"] in ("SUCCESS", "BUDGET_EXHAUSTED", "LLM_FAILURE")  # a reply came, and was judged
-    assert episode["tokens"]["output"] > 0
-
-
-def is_up(url):
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{url}/health", trust_env=False).is_success
-    return False
