@@ -178,7 +178,7 @@ def test_a_runs_chats_are_learnt_and_the_model_is_served_to_a_campaign(tmp_path,
         models=["builtin:follower"],
         **campaign,
     )
-    chats = gridwright.export_chats(tmp_path / "teacher", tmp_path / "chats", model="builtin:follower").folder
+    chats = gridwright.export_chats(tmp_path / "teacher", tmp_path / "chats", models=["builtin:follower"]).folder
     tiny(max_position_embeddings=20_000).save_pretrained(tmp_path / "base")
     tokenizer_with(WITH_TOOLS).save_pretrained(tmp_path / "base")
     options = {"max_steps": 2, "batch_size": 1, "learning_rate": 0.01}

@@ -43,5 +43,5 @@ def finetune(
     if as_json:
         print_json(tuned)
     else:
-        losses = f"{tuned.held_out_loss_before:.3f} to {tuned.held_out_loss_after:.3f}"
-        say(f"{tuned.folder}: {tuned.steps} steps took the held-out loss from {losses}")
+        change = f"{tuned.held_out_loss_before:.3f} to {tuned.held_out_loss_after:.3f}"
+        say(f"{tuned.folder}: {tuned.steps} steps took the held-out loss from {change}")
