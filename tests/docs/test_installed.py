@@ -7,11 +7,13 @@ import sys
 import zipfile
 from urllib.request import ProxyHandler, build_opener
 
+import pandapower
+import pandapower.networks
 import pytest
 
 from support import study
 from support.hosted import hosting
-from support.manual import follow
+from support.manual import assert_shows, blocks, follow
 from support.needs import ROOT, program
 from support.wire import Vllm
 
@@ -54,38 +56,42 @@ def test_the_wheel_has_one_import_name_and_no_results(wheel):
     assert [name for name in names if "runs/results" in name or "__pycache__" in name] == []
 
 
-def test_quickstart_report_and_view(gridwright, programs, tmp_path):
-    assert "greedy (no LLM)" in gridwright("run", "quickstart", "--limit", "1")
-    gridwright("report", "quickstart")
-    assert "Why episodes failed" in (tmp_path / "runs/results/quickstart/report.html").read_text(encoding="utf-8")
-    with subprocess.Popen([programs / "gridwright", "view", "quickstart"], env=CLEAN, stdout=subprocess.PIPE) as viewer:
+def test_the_wheel_has_the_built_in_and_the_starter_workspace(wheel):
+    def files(folder):
+        return {path.relative_to(ROOT).as_posix() for path in (ROOT / folder).rglob("*.*") if path.suffix != ".pyc"}
+
+    names = set(zipfile.ZipFile(wheel).namelist())
+    for folder in ("agents", "graphs", "tools", "prompts", "runs/campaigns"):
+        assert {f"gridwright/builtin/{name}" for name in files(folder)} <= names
+    assert files("src/gridwright/workspace/starter") <= {f"src/{name}" for name in names}
+
+
+def test_the_tutorial(gridwright, programs, monkeypatch, tmp_path):
+    last_table = follow(ROOT / "docs/tutorial.md", monkeypatch, gridwright, python=None)
+    (sample,) = (block.text for block in blocks(ROOT / "README.md") if block.is_output)
+    assert_shows(sample, last_table)
+    assert "Why episodes failed" in (tmp_path / "runs/results/tutorial/report.html").read_text(encoding="utf-8")
+    with subprocess.Popen([programs / "gridwright", "view", "tutorial"], env=CLEAN, stdout=subprocess.PIPE) as viewer:
         try:
             url, get = viewer.stdout.readline().decode().strip(), build_opener(ProxyHandler({})).open
-            assert b"analyst_executor" in get(url).read()
+            assert b"sensitivity" in get(url).read()
             assert b"Plotly" in get(url + "static/episode_grids.js").read()
         finally:
             viewer.terminate()
 
 
-def test_restore(gridwright, programs):
-    damage = "n = pn.case14(); n.load[['p_mw', 'q_mvar']] *= 1.9; pp.to_json(n, 'grid.json')"
-    pandapower = "import pandapower as pp, pandapower.networks as pn; "
-    call(programs / "python", "-c", pandapower + damage)
+def test_restore(gridwright):
+    net = pandapower.networks.case14()
+    net.load[["p_mw", "q_mvar"]] *= 1.9
+    pandapower.to_json(net, "grid.json")
     found = json.loads(gridwright("restore", "grid.json", "--out", "fixed.json", "--json"))
     assert found["restored"] and found["plan"]
-    call(programs / "python", "-c", pandapower + "pp.runpp(pp.from_json('fixed.json'), enforce_q_lims=True)")
+    pandapower.runpp(pandapower.from_json("fixed.json"), enforce_q_lims=True)
 
 
 def test_opf(gridwright, workspace):
     workspace("spec.yaml", "base_system: case9")
     assert json.loads(gridwright("opf", "spec.yaml", "--json"))["objective"] == pytest.approx(5296.69, abs=0.01)
-
-
-def test_the_walk_through(gridwright, programs, monkeypatch):
-    printed = follow(
-        ROOT / "docs/extending.md", monkeypatch, gridwright, lambda code: call(programs / "python", "-c", code)
-    )
-    assert "adjusted p" in printed
 
 
 def test_a_researchers_day(gridwright, programs, workspace):

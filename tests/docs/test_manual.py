@@ -7,11 +7,12 @@ from typer.main import get_command
 
 from gridwright.cli.app import make_app
 from gridwright.tasks.declaration import built_in_tasks
-from support.manual import PAGES, blocks, follow
+from support.manual import PAGES, assert_shows, blocks, follow
 from support.needs import ROOT, program
+from support.stock import SOURCE
 
-# The README's and the contributing page's commands are CI's own, and test_installed.py follows extending.md.
-FOLLOWED = [page for page in PAGES if page.parent != ROOT and page.name != "extending.md"]
+# test_installed.py follows the tutorial, and checks the README's table against it.
+FOLLOWED = [page for page in PAGES if page.parent != ROOT and page.name != "tutorial.md"]
 
 
 def each(pages):
@@ -57,16 +58,39 @@ def test_a_wrong_option_is_noticed():
         parse(["run", "quickstart", "--repeat-count", "3"])
 
 
+def anchors(text):
+    """Those of a page's headings, and of the Python names that it documents."""
+    headings = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in re.findall(r"^#+ (.*)", text, re.M)]
+    return headings + re.findall(r"^::: (.*)", text, re.M)
+
+
 @each(PAGES)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
+            assert anchor in anchors(target.read_text(encoding="utf-8")), path
 
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    unlisted = [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
+    assert unlisted == ["changelog.md"]  # it links to the file that this page includes
+
+
+def test_the_readme_shows_the_agent_that_is_tested():
+    assert SOURCE in [block.text for block in blocks(ROOT / "README.md")]
+
+
+PRINTED = "episode           arm    success\n0123456789abcdef  beam   100%\nfedcba9876543210  none   50%\n"
+
+
+def test_shown_output_may_be_shortened_and_have_other_ids():
+    assert assert_shows("episode ...\n...\naaaaaaaabbbbbbbb none 50%", PRINTED) == {"aaaaaaaa": "fedcba98"}
+
+
+@pytest.mark.parametrize("shown", ["... none 60%", "... beam 10", "... none 50%\n... beam 100%"])
+def test_wrong_output_is_noticed(shown):
+    with pytest.raises(AssertionError, match="the manual shows"):
+        assert_shows(shown, PRINTED)
