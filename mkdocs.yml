@@ -61,6 +61,7 @@ nav:
           - run-a-model.md
           - compare.md
           - cheaper.md
+          - teach.md
           - viewer.md
           - experiments.md
           - clusters.md

@@ -75,7 +75,7 @@ def test_the_tutorial(gridwright, programs, monkeypatch, tmp_path):
         try:
             url, get = viewer.stdout.readline().decode().strip(), build_opener(ProxyHandler({})).open
             assert b"sensitivity" in get(url).read()
-            assert b"Plotly" in get(url + "static/episode_grids.js").read()
+            assert get(url + "static/viewer.js").read() == (ROOT / "src/gridwright/analysis/web/viewer.js").read_bytes()
         finally:
             viewer.terminate()
 
