@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from langchain_core.exceptions import ContextOverflowError
 
+from gridwright.llm.replies import Body
 from gridwright.llm.wire import Exchange
 
 Kind = Literal[
@@ -37,6 +38,9 @@ TRANSIENT: tuple[Kind, ...] = ("throttled", "outage", "unreachable")
 _BUSY = (429, 503, 529)
 _DURING_GENERATION = (408, 424, 499)  # unlike the other 4xx, these do not say that the request was turned away
 _LOADING = re.compile(r"\bloading\b", re.IGNORECASE)
+_OVERLOADED = re.compile(r"overloaded|high demand|capacity|\bbusy\b|\bloading\b", re.IGNORECASE)
+_LOST_SERVER = re.compile(r"disconnect|\breset\b|terminat|closed|timed? ?out|mid-?stream", re.IGNORECASE)
+_SLOWEST_REFUSAL_S = 2.0
 _MALFORMED = re.compile(
     r"Failed to parse (tool call|input at pos)|error parsing tool call|tool_use_failed"
     r"|does not match the expected \S+ format|produced invalid sequence",
@@ -80,10 +84,26 @@ def failure_from_exchange(exchange: Exchange, problem: str) -> Failure:
     if exchange.status is None:
         return Failure("unreachable", problem)
     status, body_text = _status(exchange), exchange.body.raw if exchange.body else f"the reply broke off: {problem}"
-    text = " ".join(filter(None, (f"HTTP {exchange.status}", exchange.headers.get("x-amzn-errortype"), body_text)))
+    head = f"HTTP {exchange.status} {exchange.headers.get('x-amzn-errortype', '')}".strip()
+    text = f"{head} {body_text}".strip()
     has_error = bool(exchange.body and exchange.body.data.get("error"))
     kind = _kind(status, text) if status >= 300 or has_error else "outage"
-    return Failure(kind, text, retry_after_s(exchange.headers, text))
+    message = _message_in(exchange.body) if exchange.body else None
+    return Failure(kind, f"{head}: {message}" if message else text, retry_after_s(exchange.headers, text))
+
+
+def _message_in(body: Body) -> str | None:
+    """A JSON error's message, followed by its code and any details that name the cause."""
+    error = body.data["error"] if isinstance(body.data.get("error"), dict) else body.data
+    message = error.get("message") or error.get("error") or error.get("detail")
+    if not isinstance(message, str):
+        return None
+    details = [error.get(key) for key in ("code", "type", "status", "param")]
+    details += [error["metadata"].get("raw")] if isinstance(error.get("metadata"), dict) else []  # OpenRouter
+    details += re.findall(r'"(?:quotaId|reason)":\s*"([^"]+)"', body.raw)  # Gemini
+    named = dict.fromkeys(each for each in details if each and isinstance(each, str) and each not in message)
+    text = f"{message} ({', '.join(named)})" if named else message
+    return text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair
 
 
 def failure_from_error(error: Exception | None, problem: str) -> tuple[Failure, bool]:
@@ -108,8 +128,12 @@ def is_unbilled(exchange: Exchange) -> bool:
         return False
     if exchange.status == 200:  # the request was taken, so an error in the body may have come at any point
         return bool(body and status == 503 and _LOADING.search(body.raw))
-    # A proxy also answers 503 when it loses the server half-way, but not in JSON.
-    return _was_turned_away(status) or bool(status in _BUSY and body and body.data)
+    if _was_turned_away(status):
+        return True
+    if not (status in _BUSY and body and body.data) or _LOST_SERVER.search(body.raw):
+        return False
+    # A gateway also answers 503 when it loses the server half-way, and may not say so. A refusal is quick.
+    return exchange.waited_s < _SLOWEST_REFUSAL_S or bool(_OVERLOADED.search(body.raw))
 
 
 def _was_turned_away(status: int) -> bool:

@@ -9,6 +9,7 @@ import http.client
 import re
 import socket
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -40,6 +41,8 @@ class Exchange:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Body | None = None  # None unless all of it came
     connection: socket.socket | None = None  # while a thread waits on it
+    began_at_s: float = field(default_factory=time.monotonic)
+    waited_s: float = 0.0  # for the whole response
 
     @property
     def is_to_a_model(self) -> bool:
@@ -64,6 +67,7 @@ class Recording:
     def receive(self, exchange: Exchange, content: bytes) -> bytes:
         """Read a response's whole body, and return the repaired body for the client to parse."""
         exchange.body, exchange.connection = read_body(exchange.path, content, self.call_ids), None
+        exchange.waited_s = time.monotonic() - exchange.began_at_s
         return exchange.body.mended or content
 
 
