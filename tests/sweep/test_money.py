@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data_snapshot import get_snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.caches import InMemoryCache
@@ -14,7 +16,9 @@ from langchain_openai import ChatOpenAI
 import gridwright
 from gridwright.llm.limits import SpendCap
 from gridwright.llm.replies import read_body
+from gridwright.llm.spec import pricing
 from gridwright.tasks.endings import RunSuspended
+from gridwright.tasks.records import Tokens
 from support import published, toy, wire
 from support.hosted import hosting
 from support.loopback import HANG, Response, serving
@@ -220,6 +224,46 @@ def test_an_error_that_comes_in_a_200_may_have_been_billed(workspace, no_backoff
     with serving(lambda request: asked.append(request) or error) as url:
         assert "--max-cost" in toy.sweep(priced(url), max_cost_usd=0.2, outage_s=5).stopped
     assert len(asked) == 3  # at up to $0.06 each
+
+
+@pytest.mark.parametrize(
+    ("message", "wait_s", "is_free"),
+    [
+        ("litellm.ServiceUnavailableError: Server disconnected", 0, False),
+        ("Service unavailable", 0.15, False),
+        ("The model is overloaded. Please try again later.", 0.15, True),
+    ],
+)
+def test_a_503_that_may_follow_generation_counts(workspace, no_backoff, monkeypatch, message, wait_s, is_free):
+    monkeypatch.setattr("gridwright.llm.failures._SLOWEST_REFUSAL_S", 0.1 if wait_s else 60)
+    asked = []
+
+    async def respond(request):
+        asked.append(request)
+        await asyncio.sleep(wait_s)
+        return CHAT.error(503, "x", None, message) if len(asked) < 5 else CHAT.reply("propose", WRONG)
+
+    with serving(respond) as url:
+        stopped = toy.sweep(priced(url), max_cost_usd=0.2).stopped
+    assert (len(asked), stopped is None) == ((6, True) if is_free else (3, False))  # at up to $0.06 each
+
+
+def test_listed_prices_are_those_that_the_library_works_out():
+    rng, n_priced = random.Random(0), 0
+    for provider in get_snapshot().providers:
+        for model in provider.models if provider.id in ("anthropic", "openai", "google", "perplexity") else ():
+            price = pricing(None, provider.id, model.id)
+            for sent in (0, 1, 128_001, 200_000, 200_001, 272_001, rng.randrange(10**6)) if price else ():
+                read = rng.randint(0, sent)
+                written, output = rng.randint(0, sent - read), rng.randrange(10**5)
+                usage = Usage(
+                    input_tokens=sent, cache_read_tokens=read, cache_write_tokens=written, output_tokens=output
+                )
+                tokens = Tokens(input=sent - read - written, cache_read=read, cache_write=written, output=output)
+                expected_usd = float(calc_price(usage, model.id, provider_id=provider.id).total_price)
+                assert price(tokens) == pytest.approx(expected_usd, rel=1e-12), model.id
+            n_priced += bool(price)
+    assert n_priced > 50
 
 
 def test_refusals_are_free(workspace, no_backoff):

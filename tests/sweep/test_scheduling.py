@@ -9,6 +9,7 @@ from email.utils import formatdate
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openai import OpenAI
 
 import gridwright
 from gridwright.llm.binding import Client, ClientPool
@@ -17,7 +18,7 @@ from gridwright.llm.limits import RateLimiter
 from gridwright.store import journal
 from gridwright.store.queue import enqueue
 from support import toy, wire
-from support.loopback import DROP, serving
+from support.loopback import DROP, Response, serving
 from support.scripted import Scripted, calls, propose
 
 CHAT = wire.Completions()
@@ -244,3 +245,49 @@ def test_calls_spread_over_as_few_clients_as_they_need_and_all_are_closed():
         assert alone is clients.first
     asyncio.run(clients.aclose())
     assert closed == list(lent)
+
+
+def test_early_episodes_do_not_wait_for_hundreds_to_keep_step(workspace):
+    events = []
+
+    async def play(episode):
+        events.append("start")
+        for _ in range(10):
+            await asyncio.sleep(0)
+        events.append("end")
+
+    toy.sweep("builtin:follower", graphs={"steps": gridwright.Graph.of(play, roles=[])}, limit=100, concurrency=100)
+    del events[:2]  # the trial episode
+    assert events.count("end") == 100
+    assert events.index("end") < 50
+
+
+def test_a_request_has_the_address_and_headers_that_the_sdk_would_send(workspace, monkeypatch):
+    for name, value in {"MY_KEY": "secret", "OPENAI_ORG_ID": "org", "OPENAI_PROJECT_ID": "project"}.items():
+        monkeypatch.setenv(name, value)
+    asked = []
+    with serving(lambda request: asked.append(request) or WRONG) as url:
+        with OpenAI(base_url=f"{url}/a%20b/v1", api_key="secret") as sdk:
+            sdk.chat.completions.create(model="m", messages=[])
+        toy.sweep(at(f"{url}/a%20b/v1", api_key_env="MY_KEY"))
+    theirs, ours = (
+        {name: value for name, value in each.headers.items() if not name.startswith(("x-", "user-", "content-len"))}
+        for each in asked[:2]
+    )
+    assert (asked[1].path, ours) == (asked[0].path, theirs)
+    assert (ours["authorization"], ours["openai-project"]) == ("Bearer secret", "project")
+
+
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        ({"error": {"message": "No such model", "code": "gone", "param": None}}, "HTTP 404: No such model (gone)"),
+        ({"error": {"message": "Failed", "code": 404, "metadata": {"raw": "why"}}}, "HTTP 404: Failed (why)"),
+        ({"error": "not pulled \ud800"}, "HTTP 404: not pulled ?"),
+        ({"detail": "Not Found"}, "HTTP 404: Not Found"),
+        ({"detail": [1]}, 'HTTP 404 {"detail": [1]}'),
+    ],
+)
+def test_a_providers_error_is_shown_as_its_message(workspace, body, shown):
+    with serving(lambda _: Response(404, body)) as url:
+        assert toy.sweep(at(url)).stopped.endswith(shown)

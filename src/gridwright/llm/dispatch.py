@@ -6,7 +6,6 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 from langchain_core.messages import AIMessage
@@ -14,7 +13,7 @@ from langchain_core.messages import AIMessage
 from gridwright.llm.binding import BoundModel, Model
 from gridwright.llm.failures import TRANSIENT, Failure, failure_from_error, failure_from_exchange, is_unbilled
 from gridwright.llm.history import History, is_usual_context_size
-from gridwright.llm.limits import MAX_IN_FLIGHT, RateLimiter, SpendCap, StallFreeClock
+from gridwright.llm.limits import MAX_IN_FLIGHT, RateLimiter, SpendCap, StallFreeClock, Turnstile
 from gridwright.llm.replies import finish_reason, has_content, has_token_counts, message_of, stop_of, tokens_of
 from gridwright.llm.wire import Exchange, recording
 from gridwright.redaction import redacted
@@ -91,8 +90,8 @@ class Dispatcher:
         self._stopped_models: dict[Model, str] = {}
         self._longest_output: dict[Model, int] = defaultdict(int)
         self._warned_at_s: dict[str, float] = {}
-        self._worst_case_usd = lru_cache(4096)(_worst_case_usd)
         self.halted_because: str | None = None
+        self.turnstile = Turnstile()
 
     def halt(self, reason: str) -> None:
         """Let the calls in flight finish, and send no more."""
@@ -155,7 +154,7 @@ class Dispatcher:
         sent = history.size + bound.size + reasoned + _PROVIDER_PREAMBLE_TOKENS
         # Some servers let reasoning run past the output limit.
         output = max(bound.billable_output_tokens, self._longest_output[bound.model])
-        return self._worst_case_usd(bound.model.price, sent + -sent % 128, output)  # rounded up, for the cache
+        return max(bound.model.price(Tokens(output=output, **{bucket: sent})) for bucket in ("input", "cache_write"))
 
     def _pay(self, model: Model, attempt: _Attempt, reserve_usd: float) -> float | None:
         """Charge the cap a request's reported usage, or else its reserve. Returns the cost, or None if unknown."""
@@ -222,7 +221,9 @@ class Dispatcher:
 
     def _semaphore(self, model: Model) -> asyncio.Semaphore:
         key = model.provider, model.account, model.name, model.concurrency
-        return self._semaphores.setdefault(key, asyncio.Semaphore(model.concurrency or MAX_IN_FLIGHT))
+        if key not in self._semaphores:
+            self._semaphores[key] = asyncio.Semaphore(model.concurrency or MAX_IN_FLIGHT)
+        return self._semaphores[key]
 
 
 async def _request(bound: BoundModel, history: History, has_replied: bool) -> list[_Attempt]:
@@ -299,10 +300,6 @@ def _had_no_room(reply: AIMessage, tokens: Tokens, max_tokens: int | None) -> bo
         return tokens.all_input > 0 and finish_reason(reply) == "length" and not has_content(reply)
     is_short = tokens.output < min(tokens.all_input, max_tokens or tokens.all_input)
     return is_short and is_usual_context_size(tokens.total)
-
-
-def _worst_case_usd(price: Callable[[Tokens], float], sent: int, output: int) -> float:
-    return max(price(Tokens(output=output, **{bucket: sent})) for bucket in ("input", "cache_write"))
 
 
 def _describe(error: BaseException | None) -> str:

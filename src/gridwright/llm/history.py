@@ -12,8 +12,9 @@ from gridwright.llm.replies import has_content, tokens_of
 from gridwright.llm.tool_calls import calls_as_written
 from gridwright.store.conventions import json_list
 
-# Maps id(message) to the message (which stops that id being reused), its content when cached, and its JSON.
-JsonCache = dict[int, tuple[BaseMessage, object, str]]
+# By a message's id and whether it is part of the system prompt: the message (which stops that id being reused), its
+# content when cached, and its JSON.
+JsonCache = dict[tuple[int, bool], tuple[BaseMessage, object, str]]
 
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _WORD = re.compile(r"[^\W\d_]+|\d+")  # no tokenizer puts two of these in one token
@@ -26,14 +27,14 @@ class History:
 
     def __init__(self, messages: Sequence[BaseMessage], cache: JsonCache | None = None) -> None:
         self.messages, cache = messages, {} if cache is None else cache
-        texts = []
-        for message in messages:
-            if (known := cache.get(id(message))) is None or known[1] is not message.content:
-                known = cache[id(message)] = message, message.content, message_json(message)
-            texts.append(known[2])
         n_system = next((at for at, each in enumerate(messages) if not isinstance(each, SystemMessage)), len(messages))
-        system = [to_json({"type": "text", "content": each.text}) for each in messages[:n_system]]
-        self.system_json, self.input_json = json_list(system), json_list(texts[n_system:])
+        texts = []
+        for at, message in enumerate(messages):
+            if (known := cache.get(key := (id(message), at < n_system))) is None or known[1] is not message.content:
+                text = to_json({"type": "text", "content": message.text}) if at < n_system else message_json(message)
+                known = cache[key] = message, message.content, text
+            texts.append(known[2])
+        self.system_json, self.input_json = json_list(texts[:n_system]), json_list(texts[n_system:])
         self.digest = hashlib.sha256("".join([self.system_json, *texts[n_system:]]).encode()).hexdigest()
         self.replies = [message for message in messages if isinstance(message, AIMessage)]
         self.call_ids = {call["id"] or "" for reply in self.replies for call in reply.tool_calls}

@@ -1,4 +1,4 @@
-"""The run's spending cap, each provider's rate limiter, and the clock that measures latency."""
+"""The run's spending cap, each provider's rate limiter, the pacing of episodes, and the clock that measures latency."""
 
 import asyncio
 import time
@@ -11,6 +11,8 @@ from gridwright.tasks.endings import RunSuspended
 MAX_IN_FLIGHT = 1000  # the clients' connection pools hold this many, and a wait there would pass for latency
 _THROTTLE_FACTOR = 0.7
 _LEAST_GROWTH = 0.1  # for each answer, so that the limit is back soon after a long outage
+_EPISODES_IN_STEP = 16  # with fewer, each call takes more CPU time
+_LOOP_PASSES_TO_A_REQUEST = 16  # about what an episode needs to run a tool and send its next request
 _TICK_S = 0.05
 _SHORTEST_STALL_S = 0.1
 
@@ -129,6 +131,28 @@ class RateLimiter:
         self.closed_because = self.closed_because or reason
         self._closed.set()
         self._room.set()
+
+
+class Turnstile:
+    """Lets episodes go on a few at a time, first come, first served.
+
+    The event loop would otherwise advance hundreds in step, so that none sends its next request until all are ready
+    to. Their replies would then come back together, and the provider and this process would take turns to be idle.
+    """
+
+    def __init__(self) -> None:
+        self._places = asyncio.Semaphore(_EPISODES_IN_STEP)
+
+    async def wait(self) -> None:
+        await self._places.acquire()
+        self._free_place_after(_LOOP_PASSES_TO_A_REQUEST)
+
+    def _free_place_after(self, n_passes: int) -> None:
+        """Counts passes of the loop and waits for no event, so that a slow tool or graph holds up nobody else."""
+        if n_passes:
+            asyncio.get_running_loop().call_soon(self._free_place_after, n_passes - 1)
+        else:
+            self._places.release()
 
 
 class StallFreeClock:

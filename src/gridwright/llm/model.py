@@ -156,6 +156,7 @@ class MeteredModel(BaseChatModel):
             self.calls.meter.check_after_call()
             if ending := _ENDINGS.get(stop_of(reply)):
                 raise EpisodeEnded("LLM_FAILURE", f"{ending} ({finish_reason(reply)})")
+        await self.calls.dispatcher.turnstile.wait()  # only now, as the reply is stored and counted
         return reply
 
     async def _call(self, bound: BoundModel, history: History) -> AIMessage | None:

@@ -1,13 +1,18 @@
 """A campaign's entry for one model, and what that model's tokens cost."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
 from gridwright.files import Settings
 from gridwright.tasks.records import Tokens
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
 
 BUILT_IN_PROVIDER = "builtin"
 _CACHE_WRITE_FACTOR = 1.25  # what Anthropic and OpenAI charge
@@ -35,21 +40,47 @@ def pricing(given: Price | None, provider: str, name: str) -> Callable[[Tokens],
     """A function from tokens to USD, at the campaign's price or else the one in genai-prices. None if unknown."""
     if given:
         return given.cost_usd
-    from genai_prices import Usage, calc_price
-
-    def listed(tokens: Tokens) -> float:
-        usage = Usage(
-            input_tokens=tokens.all_input,
-            cache_read_tokens=tokens.cache_read,
-            cache_write_tokens=tokens.cache_write,
-            output_tokens=tokens.output,
-        )
-        return float(calc_price(usage, name, provider_id=provider).total_price)
-
     try:
-        return listed if listed(Tokens(input=1, output=1)) else None  # one listed with no rates is not free
+        listed = _ListedPrice(provider, name)
+        return listed.cost_usd if listed.cost_usd(Tokens(input=1, output=1)) else None  # with no rates it is not free
     except LookupError:
         return None
+
+
+class _ListedPrice:
+    """A model's price in genai-prices. That library is slow, so it is asked once for each set of rates.
+
+    The rates depend only on the time of the call and on the tier that the prompt's length falls in.
+    """
+
+    def __init__(self, provider: str, name: str) -> None:
+        from genai_prices import Usage, calc_price
+
+        self._model = calc_price(Usage(), name, provider_id=provider).model
+        self._rates: dict[tuple[int, int], list[float]] = {}
+
+    def cost_usd(self, tokens: Tokens) -> float:
+        prices = self._model.get_prices(datetime.now(UTC))
+        starts = (tier.start for price in vars(prices).values() for tier in getattr(price, "tiers", ()))
+        least_input = max((start + 1 for start in starts if tokens.all_input > start), default=0)
+        if (key := (id(prices), least_input)) not in self._rates:
+            self._rates[key] = _rates_usd(prices, least_input)
+        counts = 1, tokens.input, tokens.cache_read, tokens.cache_write, tokens.output
+        return sum(rate * count for rate, count in zip(self._rates[key], counts, strict=True))
+
+
+def _rates_usd(prices: "ModelPrice", least_input: int) -> list[float]:
+    """The fee for a request, then the cost of one more token of fresh input, cache read, cache write and output."""
+    from genai_prices import Usage
+
+    def total(fresh: int = 0, read: int = 0, written: int = 0, output: int = 0) -> Decimal:
+        sent = least_input + fresh + read + written
+        usage = Usage(input_tokens=sent, cache_read_tokens=read, cache_write_tokens=written, output_tokens=output)
+        return prices.calc_price(usage)["total_price"]
+
+    base = total()
+    rates = [each - base for each in (total(fresh=1), total(read=1), total(written=1), total(output=1))]
+    return [float(each) for each in (base - rates[0] * least_input, *rates)]
 
 
 class ModelSpec(Settings):

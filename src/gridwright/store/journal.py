@@ -34,6 +34,8 @@ class Journal:
                 db.execute("DELETE FROM calls WHERE cell = ?", (cell,))
                 query = "SELECT lineage, case_id, repeat FROM cells JOIN arms ON cells.arm = key WHERE id = ?"
                 self._scope: tuple[str, str, int] = db.execute(query, (cell,)).fetchone()
+                query = "SELECT 1 FROM replies WHERE lineage = ? AND case_id = ? AND repeat = ?"
+                self._has_earlier_entries = bool(db.execute(query, self._scope).fetchone())
 
     def inherit(self, entries: Mapping[str, Entry], before_obtaining: Callable[[], None]) -> None:
         """Answers from another episode's entries, by key. `before_obtaining` may raise to refuse any other request."""
@@ -62,7 +64,7 @@ class Journal:
 
     def _reuse(self, key: str, context: str, history: str) -> str | None:
         """The stored entry, if there is one. It is then listed among the cell's calls."""
-        if self._store:
+        if self._store and self._has_earlier_entries:
             with self._store.writing() as db:
                 if row := db.execute(_FIND, (*self._scope, key, context, history, self._cell, self._cell)).fetchone():
                     db.execute("INSERT INTO calls VALUES (NULL, ?, ?, TRUE)", (self._cell, row[0]))

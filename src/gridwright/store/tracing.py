@@ -65,7 +65,7 @@ class _Collector(SpanProcessor):
 
 def _stored_form(span: ReadableSpan) -> Span:
     assert span.context
-    return Span.model_construct(
+    return Span(
         span_id=f"{span.context.span_id:016x}",
         parent_id=f"{span.parent.span_id:016x}" if span.parent else None,
         trace_id=f"{span.context.trace_id:032x}",

@@ -139,6 +139,7 @@ async def run_plan(
     async def run_cell(cell: Cell) -> None:
         nonlocal finished
         config = configs[cell.arm]
+        await dispatcher.turnstile.wait()
         for role in config.roles.values():
             if reason := dispatcher.why_stopped(role.model.model):
                 raise EpisodeSuspended(reason)

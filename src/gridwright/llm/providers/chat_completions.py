@@ -1,12 +1,12 @@
 """A Chat Completions client that also suits other servers than OpenAI's: it sends their reasoning fields back."""
 
+from functools import cached_property
 from typing import Any
 
-from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
-from openai import APIStatusError
+from openai import APIConnectionError
 from pydantic import Field
 from pydantic_core import to_json
 
@@ -30,11 +30,9 @@ class ChatCompletions(ChatOpenAI):
         """
         moved = self._responses or any(each.response_metadata.get("object") == "response" for each in messages)
         if not (moved and self.responses_settings):
-            try:
-                return await self._complete(messages, stop, **kwargs)
-            except APIStatusError as error:
-                if not (self.responses_settings and error.status_code in (400, 404) and "v1/responses" in str(error)):
-                    raise
+            response = await self._post(self._payload(messages, stop=stop, **kwargs))
+            if not (self.responses_settings and response.status_code in (400, 404) and "v1/responses" in response.text):
+                return self._result(response)
         self._responses = self._responses or ChatOpenAI(**self.responses_settings)
         return await self._responses._agenerate(messages, stop, run_manager, **kwargs)
 
@@ -42,12 +40,32 @@ class ChatCompletions(ChatOpenAI):
         for chat in filter(None, (self, self._responses)):
             await chat.root_async_client.close()
 
-    async def _complete(self, messages: list[BaseMessage], stop: list[str] | None, **kwargs: Any) -> ChatResult:
-        """Post and parse plain JSON. The SDK's typed call costs more CPU, as it walks every message."""
-        request = self._get_request_payload(messages, stop=stop, **kwargs)
-        request |= request.pop("extra_body", {})
-        body: Any = await self.root_async_client.post("/chat/completions", content=to_json(request), cast_to=object)
-        result = self._create_chat_result(body)
+    async def _post(self, payload: dict[str, Any]) -> Any:
+        """Post through the SDK's HTTP client. The SDK's own call costs twice the CPU, to build the same request."""
+        extra_body = payload.pop("extra_body", {})
+        http, content = self.root_async_client._client, to_json(payload | extra_body)
+        request = http.build_request("POST", content=content, **self._endpoint)
+        try:
+            return await http.send(request)
+        except Exception as error:
+            raise APIConnectionError(request=request) from error
+
+    @cached_property
+    def _endpoint(self) -> dict[str, Any]:
+        """The URL, headers and timeout that the SDK would use."""
+        sdk = self.root_async_client
+        url = sdk.base_url.copy_with(raw_path=sdk.base_url.raw_path + b"chat/completions")
+        headers = {**sdk.auth_headers, **sdk.default_headers}
+        return {
+            "url": url.copy_merge_params(sdk.default_query) if sdk.default_query else url,
+            "headers": {name: value for name, value in headers.items() if isinstance(value, str)},  # some are "omit"
+            "timeout": sdk.timeout,
+        }
+
+    def _result(self, response: Any) -> ChatResult:
+        if not response.is_success:
+            raise ValueError(f"HTTP {response.status_code}")  # `wire` has the body, and the call is judged by that
+        result = self._create_chat_result(body := response.json())
         for generation, choice in zip(result.generations, body["choices"], strict=True):
             sent, extras = choice["message"], generation.message.additional_kwargs
             calls = {call["id"]: kept for call in sent.get("tool_calls") or () if (kept := _reasoning_in(call))}
@@ -57,9 +75,9 @@ class ChatCompletions(ChatOpenAI):
                     extras["reasoning_content"] = text  # LangChain's usual place, where the trace looks
         return result
 
-    def _get_request_payload(self, input_: LanguageModelInput, **kwargs: Any) -> dict[str, Any]:
-        payload: dict[str, Any] = super()._get_request_payload(input_, **kwargs)
-        for message, outgoing in zip(self._convert_input(input_).to_messages(), payload["messages"], strict=True):
+    def _payload(self, messages: list[BaseMessage], **kwargs: Any) -> dict[str, Any]:
+        payload: dict[str, Any] = self._get_request_payload(messages, **kwargs)
+        for message, outgoing in zip(messages, payload["messages"], strict=True):
             if kept := message.additional_kwargs.get(_KEPT):
                 outgoing.update(kept["message"])
                 for call in outgoing.get("tool_calls", ()):

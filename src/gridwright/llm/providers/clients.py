@@ -28,6 +28,7 @@ class Access(NamedTuple):
 
 def _anthropic(name: str, spec: ModelSpec, access: Access) -> ClientPool:
     from anthropic import DefaultAsyncHttpxClient
+    from httpx2 import create_ssl_context
     from langchain_anthropic import ChatAnthropic
 
     settings: dict[str, Any] = {"model": name, "max_retries": 0, "timeout": spec.timeout_s}
@@ -37,9 +38,10 @@ def _anthropic(name: str, spec: ModelSpec, access: Access) -> ClientPool:
     settings |= profiles.claude_thinking(spec, profile, limit) | {"temperature": temperature(spec, profile, 1)}
     # Two cache marks: the request's covers this conversation, and the system prompt's is shared between episodes.
     options = _CACHED | without_none(extra_body=spec.extra_body)
+    tls = create_ssl_context()  # shared, as loading the certificates would stall the run for each new client
 
     def client() -> Client:
-        http = DefaultAsyncHttpxClient()
+        http = DefaultAsyncHttpxClient(verify=tls)
         return Client(ChatAnthropic(**settings, max_tokens=limit, http_async_client=http), http.aclose)
 
     first: Any = client()
