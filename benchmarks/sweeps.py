@@ -192,7 +192,7 @@ def compare_cpu(options: argparse.Namespace) -> None:
     ours_ms = measure("gridwright", episodes)["cpu_ms"]
     print(f"CPU a model call, {episodes} episodes: Gridwright {ours_ms:.2f} ms,", end="", flush=True)
     theirs_ms = measure("inspect", episodes)["cpu_ms"]
-    print(f" Inspect AI {theirs_ms:.2f} ms, ratio {ours_ms / theirs_ms:.2f} (target: at most 0.33)")
+    print(f" Inspect AI {theirs_ms:.2f} ms, ratio {ours_ms / theirs_ms:.2f}")
 
 
 def compare_agent_cpu(options: argparse.Namespace) -> None:
@@ -201,7 +201,7 @@ def compare_agent_cpu(options: argparse.Namespace) -> None:
         measure(f"{harness}_agent", episodes)["cpu_ms"] for harness in ("gridwright", "inspect", "bare")
     )
     print(f"CPU a model call of a stock agent, {episodes} episodes: Gridwright {ours_ms:.2f} ms,", end="")
-    print(f" Inspect AI's bridge {theirs_ms:.2f} ms, ratio {ours_ms / theirs_ms:.2f} (target: at most 0.5);", end="")
+    print(f" Inspect AI's bridge {theirs_ms:.2f} ms, ratio {ours_ms / theirs_ms:.2f};", end="")
     print(f" with no harness {bare_ms:.2f} ms")
 
 
@@ -210,14 +210,15 @@ def compare_rate(options: argparse.Namespace) -> None:
     figures = measure("gridwright", waves * in_flight, in_flight, latency_s=1.0)
     print(f"1 s of latency, {in_flight} in flight: {figures['calls_per_s']:.0f} calls/s", end="")
     print(f" at {figures['cpu_ms']:.2f} ms of CPU each,", end="")
-    print(f" {figures['calls_per_s'] / in_flight:.0%} of the ideal (target: at least 80%)")
+    print(f" {figures['calls_per_s'] / in_flight:.0%} of the ideal")
 
 
 def compare_memory(options: argparse.Namespace) -> None:
-    sizes, tool_calls = (20, 200) if options.quick else (2000, 20_000), options.memory_tool_calls
+    most, tool_calls = 200 if options.quick else options.memory_episodes, options.memory_tool_calls
+    sizes = most // 10, most
     small_mb, large_mb = (measure("gridwright", size, tool_calls=tool_calls)["peak_mb"] for size in sizes)
     print(f"Peak memory, {tool_calls} tool call(s) an episode: {small_mb:.0f} MB at {sizes[0]} episodes,", end="")
-    print(f" {large_mb:.0f} MB at {sizes[1]}, ratio {large_mb / small_mb:.2f} (target: at most 1.5)")
+    print(f" {large_mb:.0f} MB at {sizes[1]}, ratio {large_mb / small_mb:.2f}")
 
 
 def main() -> None:
@@ -225,7 +226,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a small smoke run")
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--memory-tool-calls", type=int, default=1, help="8 is the whole job, and takes ten minutes")
+    parser.add_argument("--memory-tool-calls", type=int, default=1, help="8 is the whole job, and takes minutes")
+    parser.add_argument("--memory-episodes", type=int, default=10_000, help="compared with a tenth as many")
     parser.add_argument("--child", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
