@@ -1,16 +1,24 @@
 """Draws a table's chart with Matplotlib, as PNG and PDF."""
 
+import atexit
 import io
+import shutil
 import string
+import tempfile
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 import numpy as np
+from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.ticker import MaxNLocator
 
 from gridwright.analysis.labels import NO_LLM
@@ -18,13 +26,14 @@ from gridwright.analysis.text import cell_text, printable
 from gridwright.files import digest
 from gridwright.tasks.tables import Bars, Boxes, Chart, Custom, HeatMap, Lines, Radar, Row, Scatter, Table, grouped
 
-_WIDTH_IN, _ROW_IN = 9.0, 0.36
+_WIDTH_IN, _ROW_IN, _DPI = 9.0, 0.36, 150
 _BLUE, _GREY = "#2f6db5", "#9aa3ad"
 _COLOURS = (
     *(_BLUE, "#e08a1e", "#c8453c", "#2a9d78", "#8562b5", "#5cb8dd", "#8c613c", "#e08fbf", "#a3ab2b", "#5b6570"),
     *("#a9c6ea", "#f5cd92", "#eea9a4", "#9edbc3", "#c9b8e4", "#173a63", "#7a2620", "#17573f", "#d8c2a8", "#c9ced4"),
 )
 _LONGEST_LABEL = 240
+_FONT = "DejaVu Sans"  # Matplotlib ships it
 _MARKERS = "osD^vPX"
 _STYLE: Any = {
     "text.parse_math": False,  # labels are users' text
@@ -49,17 +58,48 @@ class _Caption(string.Formatter):
 
 def render(table: Table, chart: Chart) -> dict[str, bytes]:
     """The chart's PNG and PDF bytes, by file suffix."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with (
+        matplotlib.style.context(["default", _STYLE, {"font.family": [_latin_font(), _FONT]}]),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(_WIDTH_IN, 4.0), layout="constrained")
+        figure = Figure(figsize=(_WIDTH_IN, 4.0), dpi=_DPI, layout="constrained")
         figure.suptitle(table.title, x=0.01, ha="left", fontweight="bold")
         _draw(figure, chart, table.rows)
+        if layout := figure.get_layout_engine():  # once, or saving each file would do it again
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         images = {}
         for suffix in ("png", "pdf"):
-            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=150)
-            figure.set_layout_engine("none")  # laying out is half the work, and once is enough
+            figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI)
             images[suffix] = buffer.getvalue()
         return images
+
+
+@cache
+def _latin_font() -> str:
+    """Registers a copy of the font that has only the Latin-1 characters, and gives its name.
+
+    Matplotlib reads the whole of a font for each PDF that embeds it, which took most of a small report's time.
+    Any other character still comes from the full font.
+    """
+    name, folder = f"{_FONT} Latin", tempfile.mkdtemp(prefix="gridwright-fonts-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    options = subset.Options(legacy_kern=True, name_IDs=["*"])
+    options.drop_tables += ["GDEF", "GPOS", "GSUB", "MATH", "FFTM"]
+    for weight, file in (("normal", "DejaVuSans.ttf"), ("bold", "DejaVuSans-Bold.ttf")):
+        with subset.load_font(
+            Path(matplotlib.get_data_path(), "fonts/ttf", file), options, dontLoadGlyphNames=True
+        ) as font:
+            subsetter = subset.Subsetter(options)
+            subsetter.populate(unicodes=[*range(256), ord("\N{MINUS SIGN}")])
+            subsetter.subset(font)
+            font.save(path := Path(folder, file))
+        fontManager.ttflist.append(FontEntry(fname=str(path), name=name, weight=weight, size="scalable"))
+    # Few charts have italics, so those stay whole.
+    italics = [each for each in fontManager.ttflist if each.name == _FONT and each.style != "normal"]
+    fontManager.ttflist += [replace(each, name=name) for each in italics]
+    return name
 
 
 def _draw(figure: Figure, chart: Chart, rows: Sequence[Row]) -> None:
