@@ -1,9 +1,9 @@
 """The report's tables that serve every task. In all of them each case weighs the same."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from gridwright.analysis.comparison import Comparison
@@ -13,10 +13,9 @@ from gridwright.analysis.success import MEASURES, ArmSummary, EpisodeFigures, Re
 from gridwright.analysis.text import BOUNDS
 from gridwright.analysis.trace import described, turn_numbers
 from gridwright.store.records import Arm
-from gridwright.store.store import StoredEpisode
 from gridwright.tasks.common_rules import NO_PLAN_FOUND
 from gridwright.tasks.protocol import FLAGGED
-from gridwright.tasks.records import Finding, Regret
+from gridwright.tasks.records import Finding
 from gridwright.tasks.tables import CLUSTER, Bars, HeatMap, Lines, Row, RowOf, Scatter, Scored, Table, grouped
 from gridwright.tasks.task_analysis import Mode
 
@@ -173,17 +172,17 @@ def primary_causes(summaries: Sequence[ArmSummary]) -> Table:
     return Table("primary_causes", "Why episodes failed", rows, chart, why_empty="no episode failed", printed=True)
 
 
-def failed_episodes(episodes: Sequence[StoredEpisode], labels: Mapping[str, str]) -> Table:
+def failed_episodes(by_task: Mapping[str, Sequence[Scored]]) -> Table:
     rows = []
-    for each in episodes:
-        if each.outcome and each.outcome.primary_cause:
-            cause = next((finding for finding in each.outcome.failure_modes if finding.primary), None)
+    for task, episodes in by_task.items():
+        for each in (each for each in episodes if each.primary_cause):
+            cause = next((finding for finding in each.failure_modes if finding.primary), None)
             rows.append(
-                {"episode": each.id, "arm": labels[each.arm_key], "case": each.case, "repeat": each.repeat}
-                | {"flagged": each.tags.get(FLAGGED), "primary cause": each.outcome.primary_cause}
+                {"episode": each.id, "arm": each.arm, "case": each.case, "repeat": each.repeat}
+                | {"flagged": each.tags.get(FLAGGED), "primary cause": each.primary_cause}
                 | {name: getattr(cause, name, None) for name in ("slot", "role")}
                 | {"turns": cause and turn_numbers(cause), "evidence": cause and cause.evidence}
-                | {"winning plan": cause and _winning_plan(cause, each.arm.task)}
+                | {"winning plan": cause and _winning_plan(cause, task)}
             )
     note = "A winning plan succeeds when it is played in place of the episode's own moves, from the slot named."
     return Table("failed_episodes", "Each failure and its cause", rows, note=note, why_empty="no episode failed")
@@ -199,14 +198,12 @@ def blamed(mode: str, role: str | None, arm: Arm | Scored) -> str:
 
 
 def modes_by_role(episodes: Sequence[Scored], modes: Mapping[str, Mode]) -> Table:
-    def role(episode: Scored, finding: Finding) -> str:
-        return blamed(finding.mode, finding.role, episode)
-
-    findings = Counter((finding.mode, role(each, finding)) for each in episodes for finding in each.failure_modes)
-    affected = Counter(
-        key for each in episodes for key in {(finding.mode, role(each, finding)) for finding in each.failure_modes}
-    )
-    primary = Counter((f.mode, role(each, f)) for each in episodes for f in each.failure_modes if f.primary)
+    findings, affected, primary = (Counter[tuple[str, str]]() for _ in range(3))
+    for each in episodes:
+        if found := [((it.mode, blamed(it.mode, it.role, each)), it.primary) for it in each.failure_modes]:
+            findings.update(key for key, _ in found)
+            affected.update({key for key, _ in found})
+            primary.update(key for key, is_primary in found if is_primary)
     rows = [
         {
             "mode": mode,
@@ -230,16 +227,19 @@ def modes_by_role(episodes: Sequence[Scored], modes: Mapping[str, Mode]) -> Tabl
 
 def regret_by_step(episodes: Sequence[Scored]) -> Table:
     """Mean regret by arm and slot. Measures cannot be averaged together, so each has its own column."""
-    measures = Counter(regret.measure for each in episodes for regret in each.regret)
+    gains, measures = _gains_by_step(episodes), Counter[str]()
+    for steps in gains.values():
+        for (_, measure), cases in steps.items():
+            measures[measure] += sum(case.n for case in cases.values())
     columns = {measure: f"mean regret ({measure})" for measure, _ in measures.most_common()}
     rows = []
-    for arm, its in grouped(episodes, lambda episode: episode.arm).items():
-        steps = ((each.case, regret) for each in its for regret in each.regret)
-        groups = grouped(steps, lambda step: (step[1].slot, step[1].measure))
-        for (slot, measure), found in sorted(groups.items()):
-            gain, best_gain, regret = _mean_gains(found)
+    for arm, steps in gains.items():
+        for slot, measure in sorted(steps):
+            cases = steps[slot, measure].values()
+            gain, best_gain, regret = map(fmean, zip(*(case.means() for case in cases), strict=True))
             rows.append(
-                {"arm": arm, "slot": slot, "steps": len(found), "mean gain": gain, "mean best gain": best_gain}
+                {"arm": arm, "slot": slot, "steps": sum(case.n for case in cases)}
+                | {"mean gain": gain, "mean best gain": best_gain}
                 | {column: regret if name == measure else None for name, column in columns.items()}
                 | {"measure": measure}
             )
@@ -268,12 +268,31 @@ def _pair(comparison: Comparison) -> Row:
     return {**names, "differs in": comparison.differs_in, "cases": comparison.cases}
 
 
-def _mean_gains(steps: Sequence[tuple[str, Regret]]) -> list[float]:
-    """The mean chosen gain, best gain and regret of steps, each given with its case."""
-    repeats = Counter(case for case, _ in steps)
-    weights = [1 / repeats[case] for case, _ in steps]
-    figures = zip(*((each.chosen.gain, each.best.gain, each.regret) for _, each in steps), strict=True)
-    return [fmean(values, weights) for values in figures]
+@dataclass(slots=True)
+class _Gains:
+    """Sums over one case's repeats of a step."""
+
+    n: int = 0
+    chosen: float = 0.0
+    best: float = 0.0
+    regret: float = 0.0
+
+    def means(self) -> tuple[float, float, float]:
+        return self.chosen / self.n, self.best / self.n, self.regret / self.n
+
+
+def _gains_by_step(episodes: Sequence[Scored]) -> Mapping[str, Mapping[tuple[int, str], Mapping[str, _Gains]]]:
+    """By arm, then by slot and measure, then by case."""
+    gains: dict[str, dict[tuple[int, str], dict[str, _Gains]]] = {}
+    for each in episodes:
+        steps = gains.setdefault(each.arm, defaultdict(lambda: defaultdict(_Gains)))
+        for step in each.regret:
+            sums = steps[step.slot, step.measure][each.case]
+            sums.n += 1
+            sums.chosen += step.chosen.gain
+            sums.best += step.best.gain
+            sums.regret += step.regret
+    return gains
 
 
 def _by_tag(episodes: Sequence[EpisodeFigures], tag: str) -> list[tuple[str, list[EpisodeFigures]]]:

@@ -78,14 +78,16 @@ class EpisodeFigures(NamedTuple):
     spent: Mapping[str, float] = {}  # by the names in MEASURES; one that is unknown is absent
 
     @classmethod
-    def of(cls, episode: StoredEpisode) -> Self:
+    def of(cls, episode: StoredEpisode, n_steps: int | None = None) -> Self:
+        """`n_steps`, if it is known, saves reading the steps."""
         arm, outcome = episode.arm, episode.outcome
         case = episode.case, episode.case_digest or arm.stamps.get("data", "")
         planned = episode.arm_key, arm, case, episode.tags, episode.started, episode.scored, episode.removed
         if outcome is None:
             return cls(*planned)
         passes = [rate.name for rate in analysis_of(arm.task).rates if outcome.result.get(rate.name)]
-        return cls(*planned, outcome.status, outcome.success, passes, outcome.primary_cause, _spent(outcome, arm))
+        spent = {"moves": len(outcome.steps) if n_steps is None else n_steps, **_spent(outcome, arm)}
+        return cls(*planned, outcome.status, outcome.success, passes, outcome.primary_cause, spent)
 
 
 class CaseResult(NamedTuple):
@@ -167,7 +169,7 @@ def count_replaced(episodes: Iterable[EpisodeSummary]) -> int:
 
 
 def _spent(outcome: Outcome, arm: Arm) -> dict[str, float]:
-    spent = {"moves": len(outcome.steps), "time_s": outcome.clock_s}
+    spent = {"time_s": outcome.clock_s}
     # A language model that replied used tokens. If none were counted, as for an outside agent, they are unknown.
     if outcome.tokens.total or arm.no_llm or not outcome.n_model_calls:
         spent["tokens"] = outcome.tokens.total

@@ -15,6 +15,7 @@ from gridwright.episode.review import review, with_findings
 from gridwright.errors import InputError
 from gridwright.files import file_errors, user_path
 from gridwright.store.store import Store, StoredEpisode
+from gridwright.sweep.gc_tuning import collecting_rarely
 from gridwright.tasks.protocol import Task
 from gridwright.tasks.referee import Referee
 
@@ -35,15 +36,15 @@ def report(*runs: str | Path, recompute: bool = False, replaced: bool = False, o
 
     if not runs:
         raise InputError("Name at least one run to report.")
-    with ExitStack() as stack:
+    with collecting_rarely(), ExitStack() as stack:
         opened = [stack.enter_context(open_run(run)) for run in runs]
         stores = list({store.folder.resolve(): store for store in opened}.values())
         for store in stores if recompute else ():
             wait_for(_recompute(store.folder))
         found = gather(stores, replaced=replaced)
-    write = partial(write_report, found)
-    with file_errors(Path(out or found.folder), cure="Check the path, or name another with --out."):
-        return write(OwnFiles(user_path(out))) if out else beside_run(found.folder, write)
+        write = partial(write_report, found)
+        with file_errors(Path(out or found.folder), cure="Check the path, or name another with --out."):
+            return write(OwnFiles(user_path(out))) if out else beside_run(found.folder, write)
 
 
 def view(run: str | Path | None = None, *, port: int = 0) -> "Viewer":

@@ -30,6 +30,7 @@ class Scored(Outcome):
     prompt: str | None
     no_llm: bool
     case: str
+    repeat: int = 1
     tags: Mapping[str, str]
 
     @property

@@ -121,11 +121,12 @@ def _buses_in_band(arm: str, successes: Sequence[Scored]) -> Row:
 def _shares(
     head: Row, column: str, kinds: Sequence[str], episodes: Sequence[Scored], kinds_in: Callable[[Scored], list[str]]
 ) -> list[Row]:
-    held = [(each, kinds_in(each)) for each in episodes]
-    counts, shares = Counter(kind for _, its in held for kind in its), case_shares(episodes, kinds_in)
+    held = {id(each): kinds_in(each) for each in episodes}
+    counts = Counter(kind for its in held.values() for kind in its)
+    shares = case_shares(episodes, lambda each: held[id(each)])
     return [
         RowOf(
-            (each for each, its in held if kind in its),
+            (each for each in episodes if kind in held[id(each)]),
             {**head, column: kind, "count": counts[kind], "share (%)": 100 * shares.get(kind, 0.0)},
         )
         for kind in kinds
