@@ -360,15 +360,27 @@ def test_each_step_has_its_grid(page, visit, restored):
     last = len(episode["steps"])
     visit(folder, f"episode/{episode['id']}#slot-0-{last}")
     slot = page.locator(f"#slot-0-{last}")
-    expect(slot.locator(".js-plotly-plot")).to_have_count(3, timeout=30_000)
+    expect(slot.locator("svg[role=img]")).to_have_count(3, timeout=30_000)
 
-    def traces(name):
-        return slot.locator(name).evaluate("plot => plot.data")
+    def words(markers):
+        return slot.locator(f"{markers} title").all_text_contents()
 
-    _, buses, *_, moved = traces(".network")
-    assert len(buses["x"]) == len({*zip(buses["x"], buses["y"], strict=True)}) == 118
-    assert min(buses["marker"]["color"]) == pytest.approx(episode["min_vm_pu"], abs=1e-4)
-    assert moved["x"] and set(moved["x"]) <= set(buses["x"])
-    assert traces(".profile")[1]["y"] == buses["marker"]["color"]
-    assert traces(".loadability")[-1]["y"][1:] == [step["measures"]["loadability"] for step in episode["steps"]]
-    assert slot.locator(".network .point").count() > 118
+    def places(markers):
+        return slot.locator(markers).evaluate_all("all => all.map(it => [it.x, it.y].map(at => at.baseVal.value) + '')")
+
+    buses = places(".canvas .bus")
+    assert len(buses) == len(set(buses)) == 118
+    voltages_pu = [float(each.split()[2]) for each in words(".canvas .bus")]
+    assert min(voltages_pu) == pytest.approx(episode["min_vm_pu"], abs=6e-4)
+    fills = slot.locator(".canvas .bus path").evaluate_all("all => all.map(it => getComputedStyle(it).fill)")
+    assert "none" not in fills and len(set(fills)) > 20
+    assert (moved := places(".canvas .moved")) and set(moved) <= set(buses)
+    assert words(".profile .axes .now") == words(".canvas .bus")
+    heights = [float(each.split(",")[1]) for each in places(".profile .axes .now")]
+    assert voltages_pu[heights.index(max(heights))] == min(voltages_pu)
+    reached = [f"slot {step['slot']}: {step['measures']['loadability']:.6f}" for step in episode["steps"]]
+    assert words(".loadability .axes .now")[1:] == reached
+
+    width = slot.locator(".canvas > svg").bounding_box()["width"]
+    slot.locator(".canvas").click()
+    assert slot.locator(".canvas > svg").bounding_box()["width"] > 3 * width

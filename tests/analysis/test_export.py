@@ -5,11 +5,11 @@ from threading import Thread
 
 import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from gridwright.analysis.spreadsheets import write_csv
+from gridwright.analysis.spreadsheets import write_csv, write_parquet
 from support.scripted import ILLEGAL, plan, play
 from support.stored import arm, outcome, write_run
 
@@ -58,6 +58,28 @@ def test_csv_and_parquet_hold_what_jsonl_does(cli, run):
         assert row["primary_cause"] == episode["primary_cause"] == "stopped_early"
         assert all(json.loads(row[name]) == episode[name] for name in ("failure_modes", "regret", "steps", "search"))
     assert (typed["success"], typed["repeat"], typed["min_vm_pu"]) == (False, 1, None)
+
+
+_COLUMNS = [st.none(), st.booleans(), st.integers(-(2**63) + 1, 2**63 - 1), st.floats(allow_nan=False), st.text()]
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(*(st.none() | each for each in [*_COLUMNS, st.integers(-9, 9) | st.floats(0, 1)])), max_size=4)
+)
+def test_parquet_has_the_types_and_nulls_that_pyarrow_would_write(tmp_path_factory, records):
+    rows = [dict(zip("abcdef", record, strict=True)) for record in records]
+    write_parquet(path := tmp_path_factory.getbasetemp() / "typed.parquet", rows)
+    assert pyarrow.parquet.read_table(path).equals(pyarrow.Table.from_pylist(rows))
+
+
+@pytest.mark.parametrize(
+    ("values", "texts"),
+    [([1, "a\ud800"], ["1", "a\\ud800"]), ([True, 2], ["True", "2"]), ([2**70, None], [str(2**70), None])],
+)
+def test_a_parquet_column_that_no_one_type_holds_is_text(tmp_path, values, texts):
+    write_parquet(tmp_path / "mixed.parquet", [{"value": value} for value in values])
+    assert pyarrow.parquet.read_table(tmp_path / "mixed.parquet")["value"].to_pylist() == texts
 
 
 def test_no_cell_is_a_formula_and_parquet_is_left_exact(cli, tmp_path):

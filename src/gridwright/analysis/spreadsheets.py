@@ -1,9 +1,13 @@
 """Rows of numbers and text, as CSV or Parquet."""
 
 import csv
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import arro3.io
+from arro3.core import Array, ChunkedArray, DataType, Field, Schema, Table
 
 from gridwright.analysis.text import printable
 from gridwright.tasks.tables import Row
@@ -20,16 +24,26 @@ def write_csv(path: Path, rows: Sequence[Row]) -> None:
 
 
 def write_parquet(path: Path, rows: Sequence[Row]) -> None:
-    import pyarrow
-    import pyarrow.parquet
+    columns = {name: _typed([row.get(name) for row in rows]) for name in _columns(rows)}
+    with path.open("wb") as file:
+        arro3.io.write_parquet(Table.from_pydict(columns), file, compression="snappy", skip_arrow_metadata=True)
 
-    def column(name: str) -> list[Any]:
-        values = [row.get(name) for row in rows]
-        if not any(isinstance(value, str) for value in values):
-            return values
-        return [None if value is None else str(value).encode(errors="backslashreplace").decode() for value in values]
 
-    pyarrow.parquet.write_table(pyarrow.table({name: column(name) for name in _columns(rows)}), path)
+def _typed(values: Sequence[Any]) -> Array | ChunkedArray:
+    """A column in the narrowest type that holds all its values: true or false, whole numbers, numbers, or text."""
+    kinds = {type(value) for value in values if value is not None}
+    if not kinds:  # only arro3's JSON reader can make a column of Arrow's null type
+        empty = Schema([Field("empty", DataType.null())])
+        return arro3.io.read_json(io.BytesIO(b"{}\n" * len(values)), empty).read_all()["empty"]
+    if kinds == {bool}:
+        return Array(values, DataType.bool())
+    if kinds <= {int, float}:
+        if kinds == {int} and all(abs(value or 0) < 2**63 for value in values):
+            return Array(values, DataType.int64())
+        if all(abs(value) <= 2**53 for value in values if isinstance(value, int)):  # or a float would round it
+            return Array(values, DataType.float64())
+    texts = [None if value is None else str(value).encode(errors="backslashreplace").decode() for value in values]
+    return Array(texts, DataType.large_string())
 
 
 def _columns(rows: Sequence[Row]) -> list[str]:

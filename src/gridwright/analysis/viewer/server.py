@@ -5,7 +5,6 @@ import socket
 import sqlite3
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from threading import Thread
 from typing import Self
@@ -31,7 +30,7 @@ from gridwright.store.store import FILE_NAME, Store
 _ADDRESS = "127.0.0.1"
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]*)?", re.IGNORECASE)  # any port, as a tunnel may change it
 _HEADERS = {
-    # Plotly sets styles inline. No script runs but the viewer's own files, and nothing is fetched from elsewhere.
+    # Charts set styles inline. No script runs but the viewer's own files, and nothing is fetched from elsewhere.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -139,10 +138,6 @@ async def _guard(request: Request, answer: Callable[[Request], Awaitable[Respons
 
 def _static(request: Request) -> Response:
     name = request.path_params["name"]
-    if name == "plotly.js":
-        return FileResponse(
-            str(files("plotly") / "package_data/plotly.min.js"), headers={"Cache-Control": "max-age=3600"}
-        )
     if name not in (path.name for path in WEB.iterdir() if path.suffix in (".css", ".js")):
         raise HTTPException(404)
     return FileResponse(WEB / name)
