@@ -1,17 +1,17 @@
 """Reading a large run: the report, the episode list and one trace, at two sizes to show how the cost grows.
 
 A few real episodes of every built-in graph are played, and then stored again and again under other models and repeats.
-Commands are timed as a user runs them, start-up included, and the viewer's pages as the server answers them.
+Commands are timed as a user runs them, start-up included.
 """
 
 import argparse
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import gridwright
 from gridwright.store.queue import enqueue
@@ -21,7 +21,6 @@ from gridwright.tasks.protocol import Case
 MODELS = ("a", "b", "c")
 PLAYED_CASES, REPEATS = 5, 5
 GROWTH = 4
-TARGETS_S = {"report": 20.0}  # and one second for each of the others
 
 
 def grow(source: Path, folder: Path, n_episodes: int) -> str:
@@ -41,13 +40,34 @@ def grow(source: Path, folder: Path, n_episodes: int) -> str:
         tags = [its_tags for *_, its_tags in played["greedy"]]
         cases = [Case(f"C{n}", "", tags[n % len(tags)]) for n in range(-(-n_episodes // (len(arms) * REPEATS)))]
         enqueue(large, "{}", arms, cases, REPEATS)
-        graphs, lengths = {arm.key: arm.graph for arm in arms}, {}
+        graphs, firsts, lengths, copies = {arm.key: arm.graph for arm in arms}, {}, {}, []
         for cell in large.listing():
             # Some repeats come from another case, so that the repeats of a case do not all agree.
-            outcome, spans, _ = played[graphs[cell.arm_key]][(int(cell.case[1:]) + cell.repeat // 4) % len(tags)]
-            large.finish(cell.id, outcome, spans)
-            lengths[cell.id] = len(spans)
+            graph, number = graphs[cell.arm_key], (int(cell.case[1:]) + cell.repeat // 4) % len(tags)
+            if (first := firsts.setdefault((graph, number), cell.id)) == cell.id:
+                outcome, spans, _ = played[graph][number]
+                large.finish(cell.id, outcome, spans)
+                lengths[cell.id] = len(spans)
+            else:
+                copies.append((cell.id, first))
+        copy_episodes(large.db, copies)
     return max(lengths, key=lengths.get)
+
+
+def copy_episodes(db: sqlite3.Connection, copies: list[tuple[str, str]]) -> None:
+    """Gives each cell all the rows of another, which is much quicker than storing the episode again."""
+    db.execute("PRAGMA synchronous = OFF")
+    with db:
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+            if "cell" in columns and "id" not in columns:
+                values = ", ".join("?" if name == "cell" else name for name in columns)
+                db.execute(f"CREATE TEMP TABLE originals AS SELECT * FROM {table}")
+                db.execute("CREATE INDEX by_cell ON originals (cell)")
+                db.executemany(f"INSERT INTO {table} SELECT {values} FROM originals WHERE cell = ?", copies)
+                db.execute("DROP TABLE originals")
+        state = "status, scored, started, searchable"
+        db.executemany(f"UPDATE cells SET ({state}) = (SELECT {state} FROM cells WHERE id = ?2) WHERE id = ?1", copies)
 
 
 def command(*arguments: object) -> tuple[float, float]:
@@ -63,18 +83,11 @@ def command(*arguments: object) -> tuple[float, float]:
 def measure(folder: Path, episode: str) -> dict[str, float]:
     report_s, report_mb = command("report", folder)
     print(f"{folder.name} episodes: the report's peak memory is {report_mb:.0f} MB")
-    times_s = {
+    return {
         "report": report_s,
         "show: list": command("show", folder)[0],
         "show: longest trace": command("show", folder, episode)[0],
     }
-    pages = {"list": "", "filtered list": "?mode=no_effect&q=random", "longest trace": f"episode/{episode}"}
-    with gridwright.view(folder) as viewer:
-        for name, path in pages.items():
-            started_s = time.perf_counter()
-            build_opener(ProxyHandler({})).open(viewer.url + path).read()
-            times_s[f"view: {name}"] = time.perf_counter() - started_s
-    return times_s
 
 
 def main() -> None:
@@ -85,9 +98,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = gridwright.run("quickstart", out=Path(scratch, "played"), limit=PLAYED_CASES).folder
         small, large = (measure(folder := Path(scratch, str(n)), grow(source, folder, n)) for n in sizes)
-    print(f"{'':22}{sizes[0]:>10}{sizes[1]:>10}{'target':>9}  growth (target: at most {GROWTH}x)")
+    print(f"{'':22}{sizes[0]:>10}{sizes[1]:>10}  growth")
     for name, time_s in large.items():
-        print(f"{name:22}{small[name]:9.2f}s{time_s:9.2f}s{TARGETS_S.get(name, 1):8.0f}s  {time_s / small[name]:.1f}x")
+        print(f"{name:22}{small[name]:9.2f}s{time_s:9.2f}s  {time_s / small[name]:.1f}x")
 
 
 if __name__ == "__main__":

@@ -25,12 +25,11 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from playwright.sync_api import sync_playwright
-from reading import grow
+from reading import PLAYED_CASES, grow
 
 import gridwright
 from gridwright.store.store import Store
 
-PAGE_TARGET_S, TURN_TARGET_S = 0.5, 2.0
 TURNS = 5
 asked, answered, may_answer = Event(), Queue(), Queue()
 
@@ -85,7 +84,7 @@ def time_pages(workspace: Path, folder: Path, longest: str) -> None:
         "comparison": f"runs/large/compare/{longest}/{other}",
         "report": "runs/large/",
     }
-    print(f"{'page':20}{'first':>8}{'again':>8}{'changed':>9}  (target: {PAGE_TARGET_S} s)")
+    print(f"{'page':20}{'first':>8}{'again':>8}{'changed':>9}")
     for name, path in pages.items():
         with viewer(workspace) as url, Store(folder, write=True) as store:
             fetch(url + "static/style.css")
@@ -126,9 +125,7 @@ def time_turns(workspace: Path, folder: Path) -> None:
             delays_s.append(time.perf_counter() - answered.get())
         for _ in range(100):
             may_answer.put("The rest.")
-    print(
-        f"A finished turn was on screen within {max(delays_s):.2f} s (slowest of {TURNS}; target: {TURN_TARGET_S} s)."
-    )
+    print(f"A finished turn was on screen within {max(delays_s):.2f} s (slowest of {TURNS}).")
 
 
 def main() -> None:
@@ -136,7 +133,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="A smoke run.")
     n_episodes = 500 if parser.parse_args().quick else 50_000
     with tempfile.TemporaryDirectory() as scratch:
-        source = gridwright.run("quickstart", out=Path(scratch, "played"), limit=5).folder
+        source = gridwright.run("quickstart", out=Path(scratch, "played"), limit=PLAYED_CASES).folder
         workspace = Path(scratch, "workspace")
         longest = grow(source, folder := workspace / "runs/results/large", n_episodes)
         print(f"{n_episodes:,} episodes")
