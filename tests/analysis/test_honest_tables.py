@@ -163,7 +163,7 @@ def test_spending_per_success_counts_the_failures_and_is_in_every_table_of_arms(
         ends = rows(report, name, "USD per success, 95% low", "USD per success, 95% high")
         assert ends == [pytest.approx((0.5 / high, 0.5 / low))]
     assert "1 (0.588-3.33)" in cli("report", tmp_path).out
-    assert "1 (0.588-3.33)" in (tmp_path / "report.html").read_text()
+    assert '1 <span class="interval">(0.588-3.33)' in (tmp_path / "report.html").read_text()
 
 
 def test_what_was_not_measured_is_unknown_and_never_zero(tmp_path):

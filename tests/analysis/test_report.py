@@ -8,6 +8,8 @@ from gridwright.analysis import report as gathering
 from gridwright.analysis.charts import render
 from gridwright.store.store import Store
 from gridwright.tasks import tables as charts
+from gridwright.tasks.common_rules import effect
+from gridwright.tasks.records import Finding, Move, Outcome, Regret
 from gridwright.tasks.task_analysis import Rate, TaskAnalysis
 from support.stored import arm, outcome, step, write_run
 
@@ -191,3 +193,38 @@ def test_a_chart_follows_its_data_and_reads_no_label_as_mathematics(chart):
         return render(charts.Table("t", "Title", data), chart)["png"]
 
     assert image([1, 2, 3, 4, 5, None]) != image([5, 2, 3, 4, 1, None])
+
+
+def test_a_pdf_embeds_truetype_and_text_beyond_latin_is_still_drawn():
+    def images(name):
+        return render(charts.Table("t", "Title", [{"name": name, "value": -1}]), charts.Bars("name", "value"))
+
+    latin, greek = images("née"), images("λ")
+    assert b"/FontFile2" in latin["pdf"] and b"/Type3" not in latin["pdf"]
+    assert b"LastResort" not in latin["pdf"] + greek["pdf"]  # the font of boxes, for characters that no other has
+    assert greek["png"] != images("ξ")["png"]
+
+
+def test_a_task_s_tables_read_each_episode_as_it_was_stored(tmp_path, monkeypatch):
+    move, seen = Move(proposal={"note": "half \ud800 a pair"}, gain=0.1), []
+    stored = outcome(
+        LOST,
+        steps=[step(1, detail="née"), step(2)],
+        regret=[Regret(slot=1, measure="loadability", chosen=move, best=move)],
+        failure_modes=[Finding(mode="no_effect", role="solo", slot=1, evidence="", primary=True)],
+    )
+    monkeypatch.setattr(gathering, "analysis_of", lambda _: TaskAnalysis(tables=lambda its: seen.extend(its) or ()))
+    gather(write_run(tmp_path, [arm()], lambda *_: stored, cases=1, repeats=2))
+    assert [(each.arm, each.repeat) for each in seen] == [("single_agent · m1", 1), ("single_agent · m1", 2)]
+    with Store(tmp_path) as store:
+        whole = next(store.episodes()).outcome
+    assert {name: getattr(seen[0], name) for name in Outcome.model_fields} == dict(whole)
+    assert seen[0].model_dump().items() >= whole.model_dump().items()
+    assert (seen[0].steps, seen[0].failure_modes) == (stored.steps, stored.failure_modes)
+
+
+@pytest.mark.parametrize(("gain", "text"), [(0.00862, "+0.0086"), (3e-6, "+3.0e-06"), (-4e-5, "-4.0e-05"), (0.0, "0")])
+def test_evidence_never_rounds_a_gain_to_nothing(gain, text):
+    move = Move(proposal={}, gain=gain)
+    regret = Regret(slot=1, measure="loadability", chosen=move, best=move)
+    assert effect(move, regret, made=True) == f"changed loadability by {text}"

@@ -19,7 +19,7 @@ from gridwright.analysis.viewer import runs
 from gridwright.store.queue import enqueue, save_spend, save_stop_reason
 from gridwright.store.store import Store
 from gridwright.tasks.protocol import Case
-from gridwright.tasks.records import Finding
+from gridwright.tasks.records import Finding, Tokens
 from support.stored import arm, outcome, step, write_run
 
 LONG = "bedrock:arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/" * 2
@@ -263,3 +263,17 @@ def test_rounding_never_crosses_a_mark():
     assert [beside(value, 0.01) for value in (0.01002, 0.01, 0.0099, 0.5)] == ["0.01002", "0.01", "0.0099", "0.50"]
     assert [percent(rate) for rate in (0, 0.001, 0.5, 0.9997, 1)] == ["0%", "0.1%", "50%", "99.97%", "100%"]
     assert [cell_text(value) for value in (99.97, 100.0, 999.7)] == ["99.97", "100", "1,000"]
+
+
+def test_the_success_table_fits_a_laptop_s_screen(page, tmp_path):
+    def costly(_, case, repeat):
+        tokens = Tokens(input=41_000 + 9_000 * case)
+        return outcome(
+            "SUCCESS", steps=[step(1)] * (case + 1), tokens=tokens, cost_usd=0.013 * (case + 1), clock_s=case
+        )
+
+    with gridwright.view(write_run(tmp_path, ARMS[:2], costly)) as viewer:
+        page.set_viewport_size({"width": 1280, "height": 800})
+        page.goto(viewer.url)
+        assert page.locator("#success .interval").count() == 8
+        assert page.locator("#success .scroll").evaluate("it => it.scrollWidth - it.clientWidth") == 0

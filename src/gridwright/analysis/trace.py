@@ -239,11 +239,6 @@ def milliseconds(duration_ms: float) -> str:
     return "under 1 ms" if duration_ms < 1 else f"{duration_ms:,.0f} ms"
 
 
-def gain_text(gain: float) -> str:
-    """To four decimals, unless that would show a gain or a loss as none."""
-    return f"{gain:+.4f}" if not gain or abs(gain) >= 5e-5 else f"{gain:+.1e}"
-
-
 def weighed(regret: Regret, task: str) -> list[ComparedMove]:
     """The distinct moves of one step, side by side: each role's, a tool's, the one submitted and the best.
 

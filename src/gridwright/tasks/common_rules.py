@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gridwright.tasks.protocol import INVALID_ACTION, MALFORMED_OUTPUT
 from gridwright.tasks.records import Finding, Move, Offer, Regret, Step, Turn, turns_behind, turns_for
-from gridwright.tasks.task_analysis import Mode, Play, Rule
+from gridwright.tasks.task_analysis import Mode, Play, Rule, gain_text
 
 ENDING = 0  # the precedence of what cuts an episode short
 CHOICE = 20  # below this, a mode says how a worse proposal came to be chosen over a better one
@@ -74,7 +74,7 @@ def effect(move: Move, regret: Regret, *, made: bool = False) -> str:
         return would + ("succeeded" if move.solves else "failed")
     if regret.measure == "score":
         return f"{would}scored {move.gain:.4g} above the worst candidate"
-    return f"{would}changed {regret.measure} by {move.gain:+.4f}"
+    return f"{would}changed {regret.measure} by {gain_text(move.gain)}"
 
 
 def beside_best(play: Play, regret: Regret) -> str:

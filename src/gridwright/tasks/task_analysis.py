@@ -69,6 +69,11 @@ def figure(value: float, digits: int = 6) -> str:
     return f"{float(f'{value:.{digits}g}'):.12g}"
 
 
+def gain_text(gain: float) -> str:
+    """To four decimals, unless that would show a gain or a loss as none."""
+    return f"{gain:+.4f}" if abs(gain) >= 5e-5 else f"{gain:+.1e}" if gain else "0"
+
+
 def winning_plan_exhibit(play: Play) -> Iterator[Exhibit]:
     """The plan that would have won, beside what was played, from the slot that lost it."""
     cause = next((finding for finding in play.failure_modes if finding.primary and finding.plan), None)

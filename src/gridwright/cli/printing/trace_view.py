@@ -73,7 +73,8 @@ def _print_said(said: Iterable[Said], indent: str, *, full: bool) -> None:
 
 
 def _print_review(outcome: Outcome, task: str) -> None:
-    from gridwright.analysis.trace import exhibits, gain_text, weighed
+    from gridwright.analysis.trace import exhibits, weighed
+    from gridwright.tasks.task_analysis import gain_text
 
     rows = [
         [
