@@ -235,10 +235,10 @@ def regret_by_step(episodes: Sequence[Scored]) -> Table:
     rows = []
     for arm, steps in gains.items():
         for slot, measure in sorted(steps):
-            cases = steps[slot, measure].values()
-            gain, best_gain, regret = map(fmean, zip(*(case.means() for case in cases), strict=True))
+            sums = steps[slot, measure].values()
+            gain, best_gain, regret = map(fmean, zip(*(case.means() for case in sums), strict=True))
             rows.append(
-                {"arm": arm, "slot": slot, "steps": sum(case.n for case in cases)}
+                {"arm": arm, "slot": slot, "steps": sum(case.n for case in sums)}
                 | {"mean gain": gain, "mean best gain": best_gain}
                 | {column: regret if name == measure else None for name, column in columns.items()}
                 | {"measure": measure}

@@ -24,7 +24,7 @@ def write_csv(path: Path, rows: Sequence[Row]) -> None:
 
 
 def write_parquet(path: Path, rows: Sequence[Row]) -> None:
-    columns = {name: _typed([row.get(name) for row in rows]) for name in _columns(rows)}
+    columns: dict[str, Any] = {name: _typed([row.get(name) for row in rows]) for name in _columns(rows)}
     with path.open("wb") as file:
         arro3.io.write_parquet(Table.from_pydict(columns), file, compression="snappy", skip_arrow_metadata=True)
 
