@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _REVIEWS_AT_ONCE = 16
 
 
+@collecting_rarely()
 def report(*runs: str | Path, recompute: bool = False, replaced: bool = False, out: str | Path | None = None) -> Report:
     """Writes report.html and figures/ into `out`, or else the first run's folder, and gives what they say.
 
@@ -36,15 +37,15 @@ def report(*runs: str | Path, recompute: bool = False, replaced: bool = False, o
 
     if not runs:
         raise InputError("Name at least one run to report.")
-    with collecting_rarely(), ExitStack() as stack:
+    with ExitStack() as stack:
         opened = [stack.enter_context(open_run(run)) for run in runs]
         stores = list({store.folder.resolve(): store for store in opened}.values())
         for store in stores if recompute else ():
             wait_for(_recompute(store.folder))
         found = gather(stores, replaced=replaced)
-        write = partial(write_report, found)
-        with file_errors(Path(out or found.folder), cure="Check the path, or name another with --out."):
-            return write(OwnFiles(user_path(out))) if out else beside_run(found.folder, write)
+    write = partial(write_report, found)
+    with file_errors(Path(out or found.folder), cure="Check the path, or name another with --out."):
+        return write(OwnFiles(user_path(out))) if out else beside_run(found.folder, write)
 
 
 def view(run: str | Path | None = None, *, port: int = 0) -> "Viewer":
