@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class InputError(Exception):
-    """Something that the user gave us is wrong. The message names the file, the field and the cure."""
+    """Something that you gave is wrong. The message names the file or the field, and says how to mend it."""
 
 
 class StoppedEarlyError(Exception):

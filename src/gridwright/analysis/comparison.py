@@ -32,20 +32,35 @@ class SpendingGap:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`first` is the arm that did better on the cases that both have."""
+    """Two arms, compared on the cases that both have scored.
+
+    Attributes:
+        first: The label of the arm that did better.
+        second: The other arm's label.
+        differs_in: The one thing in which they differ, such as `model`.
+        cases: The number of cases compared.
+        difference: The first's success rate, less the second's.
+        interval: The 95% interval of that difference, for this pair alone.
+        p_value: For this pair alone.
+        adjusted_p_value: Adjusted by Holm's method for all the report's comparisons.
+        significant: Whether the adjusted p is under 0.05.
+        sentence: The result, in words.
+        unscored: The episodes of either arm that were started and have no score.
+        per_success: The same test for each measure of spending that both arms have.
+    """
 
     first: str
     second: str
     differs_in: str
     cases: int
-    difference: float  # in success rate, averaged over cases
-    interval: Interval | None  # 95%, for this pair alone
+    difference: float
+    interval: Interval | None
     p_value: float
-    adjusted_p_value: float  # by Holm's method, over all the comparisons of the report
+    adjusted_p_value: float
     significant: bool
     sentence: str
-    unscored: int  # episodes of either arm that were started and have no score
-    per_success: dict[str, SpendingGap]  # by measure, for those that both arms have
+    unscored: int
+    per_success: dict[str, SpendingGap]
 
 
 def check_poolable(first: Store, second: Store) -> None:

@@ -28,9 +28,21 @@ _COLLECTOR_VARIABLES = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTL
 def export_file(
     run: str | Path, format: Format, *, out: str | Path | None = None, traces: bool = False, replaced: bool = True
 ) -> Path:
-    """Writes the episodes that have been run, and gives the file's path.
+    """Write a run's finished episodes, or their traces, to a file.
 
-    With no `out`, it goes where `report` would write, and under a name that no file of the user's has.
+    Args:
+        run: A run's folder, or its campaign's name.
+        format: `jsonl`, `csv`, `parquet` or `otlp`.
+        out: The file to write, which is overwritten. By default it goes where `report` writes, under a name that no
+            file of yours has.
+        traces: Add each episode's `spans`.
+        replaced: Include the episodes that an edit has replaced.
+
+    Returns:
+        The file's path.
+
+    Raises:
+        InputError: The format is unknown, or the file cannot be written.
     """
     if format not in _FILE_NAMES:
         raise InputError(f"format: unknown format {format!r}. {suggest(format, _FILE_NAMES)}")
@@ -70,10 +82,16 @@ def export_file(
 
 
 def frame(run: "str | Path | RunResult", *, replaced: bool = False) -> "pandas.DataFrame":
-    """A row for each episode that has been run, with the columns of the CSV export and `arm_label`.
+    """Give a run's finished episodes as a pandas table.
 
-    Each sweep axis is a column, empty where it cannot affect the arm. `success` is empty for an episode that is not
-    scored, so that a mean does not count it as a failure. `replaced` adds the episodes that an edit has replaced.
+    Args:
+        run: A run's folder, its campaign's name, or the result of `run`.
+        replaced: Include the episodes that an edit has replaced.
+
+    Returns:
+        A row for each episode, with the columns of the CSV export, `arm_label`, and a column for each swept setting.
+        `success` is empty if the episode is not scored, so a mean does not count it as a failure. Unlike a report, the
+        table includes flagged cases.
     """
     import pandas
 
@@ -89,9 +107,19 @@ def frame(run: "str | Path | RunResult", *, replaced: bool = False) -> "pandas.D
 
 
 def send_traces(run: str | Path, endpoint: str | None = None, *, replaced: bool = True) -> int:
-    """Sends each episode's trace to an OTLP/HTTP collector, and gives their number.
+    """Send a run's traces, with their prompts and replies, to an OTLP/HTTP collector.
 
-    With no `endpoint`, OpenTelemetry's usual variables must name one.
+    Args:
+        run: A run's folder, or its campaign's name.
+        endpoint: The collector's address. By default it is read from `OTEL_EXPORTER_OTLP_ENDPOINT`.
+        replaced: Include the episodes that an edit has replaced.
+
+    Returns:
+        The number of traces sent.
+
+    Raises:
+        InputError: No collector is named, or its address is not HTTP.
+        StoppedEarlyError: The collector failed part-way.
     """
     from gridwright.analysis import otlp
 

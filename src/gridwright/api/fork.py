@@ -28,12 +28,23 @@ from gridwright.workspace.finder import BUILT_IN, Workspace, workspace_around
 
 @dataclass(frozen=True)
 class Forked:
+    """What `fork` returns.
+
+    Attributes:
+        folder: The fork's folder.
+        arms: The fork's results.
+        stopped: Why it stopped early, or None. The same call resumes it.
+        episodes: The new episodes' ids, one for each repeat.
+        origin: Where it came from: `run`, `episode`, `slot`, `proposal` and `graph_restarted`.
+        spent_usd: What the fork's folder has cost. That leaves out the slots before the fork.
+    """
+
     folder: Path
     arms: Sequence[ArmSummary]
-    stopped: str | None  # why it stopped early; the same call resumes it
-    episodes: Sequence[str]  # their ids, one for each repeat
-    origin: Mapping[str, Any]  # run, episode, slot, proposal and graph_restarted, as stored with the arm
-    spent_usd: float  # by the new run, which pays nothing for the slots before the fork
+    stopped: str | None
+    episodes: Sequence[str]
+    origin: Mapping[str, Any]
+    spent_usd: float
 
 
 def fork(
@@ -55,13 +66,32 @@ def fork(
     chat_models: Mapping[str, BaseChatModel] | None = None,
     on_progress: Callable[[Progress], None] = lambda _: None,
 ) -> Forked:
-    """Plays a stored episode again from slot `at`, as a run in `out`. The earlier slots stay the same and are free.
+    """Play a stored episode again from one slot, as a new run. The earlier slots stay the same, and cost nothing.
 
-    `model`, `prompt`, `graph` and `tools` replace the episode's own from there on, each in a form that `run` takes.
-    `propose` is a proposal, or its JSON, to submit at that slot. With none of them, the fork is a fresh draw.
+    If you change nothing, the fork is a fresh sample from the same model.
 
-    `campaign` gives what a run never stores: its servers' addresses, and any parts that were passed as objects. By
-    default it is the campaign of the run's name. The other arguments are as for `run`.
+    Args:
+        run: The stored run's folder, or its campaign's name. It is not changed.
+        episode: The episode's id, or any start of it that is unique.
+        at: The first slot to play again, counted from 1.
+        out: The fork's folder. It may already hold other forks.
+        model: Another model to go on with: a name, or a dict of settings.
+        prompt: Another prompt variant, in any form that `run` takes.
+        graph: Another graph.
+        tools: Another tool set.
+        propose: A proposal, or its JSON, to submit at that slot. The graph plays the slots after it.
+        repeats: How many independent episodes to play from that slot.
+        max_cost_usd: A cap on what the fork's folder may spend.
+        campaign: Supplies what a run never stores: servers' addresses, and parts that were passed as objects. By
+            default it is the campaign with the run's name.
+        data: Where the run's data is now, if it has moved.
+        scheduler: As for `run`.
+        chat_models: As for `run`.
+        on_progress: As for `run`.
+
+    Raises:
+        InputError: The episode or the slot does not exist, `out` holds another kind of run, or the earlier steps no
+            longer get the same verdicts.
     """
     folder = user_path(out)
     proposal = parse_json(propose, "--propose") if isinstance(propose, str) else propose

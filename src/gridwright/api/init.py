@@ -9,7 +9,17 @@ _STARTER = PACKAGE / "workspace" / "starter"
 
 
 def init(folder: str | Path = ".") -> list[Path]:
-    """Writes a small working workspace, and gives the files that it wrote. One that is already there is kept."""
+    """Write a small working workspace: a tool set, a role, a graph, a task and campaigns. No file is overwritten.
+
+    Args:
+        folder: Where to write it. It is made if need be.
+
+    Returns:
+        The files that were written.
+
+    Raises:
+        InputError: A file cannot be written.
+    """
     root = user_path(folder)
     sources = [path for path in sorted(_STARTER.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
     written = []

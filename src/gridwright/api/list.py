@@ -6,7 +6,11 @@ from gridwright.workspace.finder import FOLLOWER, Workspace, corpus_names
 
 
 def list_names() -> dict[str, list[str]]:
-    """What a campaign or the command line can name, here. No workspace file is run, and no package is imported."""
+    """List the names that a campaign can use in the working folder. No workspace file is run.
+
+    Returns:
+        The names under `campaigns`, `tasks`, `corpora`, `graphs`, `roles`, `tools` and `models`.
+    """
     workspace = Workspace(Path.cwd())
     return {
         "campaigns": workspace.names("campaign"),

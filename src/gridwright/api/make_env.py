@@ -35,11 +35,17 @@ _AT_A_LIMIT = ("TIMEOUT", "LIMIT_REACHED")
 
 
 def make_env(task: str | Path, *, dense_reward: bool = False, **campaign_keys: Any) -> "TaskEnv":
-    """A task, or a campaign's cases, as a Gymnasium environment with the same tools, limits and verdict as a run.
+    """Make a Gymnasium environment of a task, with the same tools, limits and verdict as a run. Nothing is stored.
 
-    An observation is text. An action is a reply's text, or a tool call `{"name": ..., "arguments": {...}}`.
-    The reward is 1 for the step that succeeds. With `dense_reward`, any other proposal earns what it gained.
-    `campaign_keys` are those of a campaign, such as `data`, `tools`, `limit`, `options` and `limits`.
+    The reward is 1 for the step that succeeds, and otherwise 0.
+
+    Args:
+        task: A task's name, or a campaign's name or path.
+        dense_reward: Also reward a proposal that does not succeed, by what it gained.
+        **campaign_keys: Keys of a campaign, such as `data`, `tools`, `limit`, `options` and `limits`.
+
+    Raises:
+        InputError: The task or a key is wrong.
     """
     return TaskEnv(task, dense_reward, campaign_keys)
 
@@ -55,7 +61,11 @@ class AnyText(gymnasium.spaces.Text):
 
 
 class TaskEnv(gymnasium.Env[str, Action]):
-    """Made by `make_env`. `cases` lists the case ids, and `tools` the tools in OpenAI's format."""
+    """The environment that `make_env` returns. Call `close` when you are done with it.
+
+    An observation is text. An action is a reply's text, or a tool call `{"name": ..., "arguments": {...}}`. `cases`
+    lists the cases' ids, and `tools` lists the tools in OpenAI's format.
+    """
 
     def __init__(self, task: str | Path, dense_reward: bool, campaign_keys: dict[str, Any]) -> None:
         self.observation_space, self.action_space = AnyText(), AnyText()

@@ -40,10 +40,19 @@ Answer = Callable[[str, dict[str, Any]], Coroutine[Any, Any, "Reply"]]  # from a
 def serve_mcp(
     target: str | Path = "quickstart", *, agent: str | None = None, out: str | Path | None = None, **overrides: Any
 ) -> RunResult:
-    """Serves a task, or a campaign's cases, tools and limits, over MCP on standard input and output.
+    """Serve a task to an outside agent, over MCP on standard input and output, and store its run.
 
-    It returns when the client leaves. The run calls the agent `mcp:<agent>`, by default with the name that its
-    client gives. `overrides` are those of `run`.
+    Args:
+        target: A task, or a campaign whose cases, tools and limits to use.
+        agent: The run calls the agent `mcp:<agent>`. By default this is the name that its client gives.
+        out: The run's folder. By default it is `runs/results/<target>-mcp`.
+        **overrides: Keys of a campaign, as for `run`.
+
+    Returns:
+        The results so far, once the client leaves.
+
+    Raises:
+        InputError: The target or a key is wrong.
     """
     campaign, workspace, source = campaign_to_serve(target, f"mcp:{agent or _UNNAMED}", overrides)
     with errors_naming(source):

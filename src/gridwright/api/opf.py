@@ -28,12 +28,25 @@ def solve_opf(
     warm_start: OpfResult | None = None,
     out: str | Path | None = None,
 ) -> OpfResult:
-    """Solves a specification, given as an object, as plain data, or as the path of a JSON or YAML file.
+    """Solve an optimal power flow.
 
-    `values` and `strategy` bind its directional patches. `data` is a ProOPF checkout or a folder of cases. `net` is a
-    pandapower network to use as the base system. `lenient` reports a patch on an absent element and goes on.
-    `warm_start` is the result of a solve that differed only in its numbers. `out` is a .csv or .xlsx file to write the
-    results to.
+    Args:
+        specification: A `Specification`, a dict of the same form, or the path of a JSON or YAML file.
+        values: A value for each patch that has only a direction, by a name such as `bus_PD_3` or a key such as
+            `("branch", (10, 17), "BR_X")`.
+        strategy: Use this set of the test values that a ProOPF record carries.
+        data: A folder of case files, or a copy of ProOPF's repository, to look in before MATPOWER's cases.
+        net: A pandapower network to use as the base system. It is not changed.
+        lenient: Warn and go on after a patch to an element that does not exist, a list of the wrong length, or a value
+            that goes against its direction.
+        warm_start: The result of a problem that differed only in its numbers, to start from.
+        out: A `.csv` or `.xlsx` file to write the results to.
+
+    Returns:
+        The result. A problem with no solution raises no error, so check `solved` or `status`.
+
+    Raises:
+        InputError: The specification, the network or the time series is wrong, or is too large.
     """
     folder, inputs = None, []
     if isinstance(specification, str | Path):

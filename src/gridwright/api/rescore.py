@@ -21,12 +21,23 @@ from gridwright.tasks.endings import EpisodeSuspended
 
 @dataclass(frozen=True)
 class Rescored:
+    """What `rescore` returns.
+
+    Attributes:
+        folder: The new run's folder.
+        arms: Each arm's results under today's verdict.
+        rescored: How many episodes were judged again.
+        changes: The episodes whose verdicts changed.
+        unfinished: How many are not scored, because today's verdict leaves slots that were never played.
+        left_out: How many had no score in the stored run, or were on a case that has since changed.
+    """
+
     folder: Path
     arms: Sequence[ArmSummary]
     rescored: int
     changes: Sequence[Change]
-    unfinished: int  # not scored, as today's verdict leaves slots that were never played
-    left_out: int  # started, but with no score in the source or on a case that has since changed
+    unfinished: int
+    left_out: int
 
 
 def rescore(
@@ -37,9 +48,18 @@ def rescore(
     scheduler: str | None = None,
     on_progress: OnProgress = lambda done, total: None,
 ) -> Rescored:
-    """Submits a run's proposals to today's verdict, and stores the results, with new regret and causes, in `out`.
+    """Judge a run's stored proposals by today's verdict, and store the results as a new run. No model is called.
 
-    It calls no model and never changes `run`. `data` says where the run's data is now, if that has moved.
+    Args:
+        run: The stored run's folder, or its campaign's name. It is not changed.
+        out: A new or empty folder. It gets the whole run or nothing.
+        data: Where the run's data is now, if it has moved.
+        scheduler: The address of a Dask scheduler, to do the solver work.
+        on_progress: Called with the number of episodes done, and the total.
+
+    Raises:
+        InputError: The run or its data cannot be read, or `out` is in use.
+        StoppedEarlyError: The solver work was interrupted. Nothing was stored.
     """
     folder, moved = user_path(out), Campaign(graphs=("any",)).overridden(data=data).data
 

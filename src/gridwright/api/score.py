@@ -30,10 +30,22 @@ def score(
     goal: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Scores proposals made anywhere, by the same verdict as a campaign.
+    """Judge proposals that were made elsewhere, by the same verdict as in a campaign.
 
-    One attempt gives its report. A folder, JSON Lines or a list gives `{"attempts": [...], "summary": {...}}`.
-    `task` is needed only if `data` does not show it. `options` are a campaign's, and `goal` is short for one of them.
+    Args:
+        attempts: One attempt, such as `{"case": "a", "proposals": [...]}`, or a list of them. Or the path of a JSON
+            file, a JSON Lines file or a folder of them. A task may have its own form of attempt.
+        data: A corpus folder, or a shipped corpus's name.
+        task: The task's name. It is needed only if `data` does not show it.
+        goal: Short for `options={"goal": goal}`.
+        options: The task's options, as in a campaign.
+
+    Returns:
+        For one attempt, its report, with `success` and `steps`. For a list, a folder or JSON Lines, `{"attempts":
+        [...], "summary": {...}}`.
+
+    Raises:
+        InputError: An attempt cannot be read, or names an unknown case. A malformed proposal only costs its slot.
     """
     name, scoring = scoring_for(data, task)
     found, is_batch = _gather(attempts)

@@ -15,8 +15,18 @@ from gridwright.store.store import FILE_NAME, EpisodeSummary, Store, StoredEpiso
 
 @dataclass(frozen=True)
 class Trace:
+    """An episode with its trace.
+
+    Attributes:
+        episode: The episode and its outcome.
+        label: Its arm's label.
+        spans: One for each turn, model call, tool call and verdict. Each has a `name`, `attributes` and `events`, and
+            the times `start_ns` and `end_ns`.
+        unfinished: If the episode has no outcome, whether it `is_running`, and `why` it is pending.
+    """
+
     episode: StoredEpisode
-    label: str  # of its arm
+    label: str
     spans: list[Span]
     unfinished: Unfinished | None = None
 
@@ -35,22 +45,41 @@ def run_folder(run: str | Path) -> Path:
 
 
 def episodes(run: str | Path, *, replaced: bool = True) -> Iterator[StoredEpisode]:
-    """Every cell of a run, with its outcome if it has been run. `replaced=False` drops those that an edit replaced."""
+    """Read every episode of a run, including those that have not been played yet.
+
+    Args:
+        run: A run's folder, or its campaign's name.
+        replaced: Include the episodes that an edit has replaced.
+    """
     with open_run(run) as store:
         yield from store.episodes(replaced=replaced)
 
 
 def list_episodes(run: str | Path, *, replaced: bool = False) -> tuple[list[EpisodeSummary], dict[str, str]]:
-    """A line for each cell of a run, and the label of each arm by its key. Far quicker than `episodes`.
+    """List a run's episodes in brief. This is far quicker than `episodes`.
 
-    `replaced` adds the cells that an edit has replaced.
+    Args:
+        run: A run's folder, or its campaign's name.
+        replaced: Include the episodes that an edit has replaced.
+
+    Returns:
+        A summary of each episode, and each arm's label by its key.
     """
     with open_run(run) as store:
         return store.listing(replaced=replaced), labels_in(store)
 
 
 def search(run: str | Path, text: str, *, replaced: bool = False) -> list[EpisodeSummary]:
-    """The episodes whose messages, reasoning, tool calls or results hold these words, in this order."""
+    """Find the episodes whose messages, reasoning, tool calls or tool results hold some words.
+
+    Args:
+        run: A run's folder, or its campaign's name.
+        text: The words, in order. Letter case and punctuation are ignored.
+        replaced: Include the episodes that an edit has replaced.
+
+    Raises:
+        InputError: The text has no word or number in it.
+    """
     if not any(map(str.isalnum, text)):
         raise InputError("--search: give at least one word or number. Punctuation is not searched.")
     with open_run(run) as store:
@@ -59,7 +88,15 @@ def search(run: str | Path, text: str, *, replaced: bool = False) -> list[Episod
 
 
 def show(run: str | Path, episode: str) -> Trace:
-    """One episode and its spans. Any start of its id that is unique will do."""
+    """Read one episode with its trace.
+
+    Args:
+        run: A run's folder, or its campaign's name.
+        episode: The episode's id, or any start of it that is unique.
+
+    Raises:
+        InputError: No episode, or more than one, has such an id.
+    """
     with open_run(run) as store:
         found = store.episode(episode)
         spans = store.spans(found.id)
@@ -67,7 +104,13 @@ def show(run: str | Path, episode: str) -> Trace:
 
 
 def export(run: str | Path, *, traces: bool = False, replaced: bool = True) -> Iterator[dict[str, Any]]:
-    """Each episode that has been run, as JSON data; with `traces`, its spans too."""
+    """Give each finished episode as a dict of JSON data, as in the `jsonl` export.
+
+    Args:
+        run: A run's folder, or its campaign's name.
+        traces: Add each episode's `spans`.
+        replaced: Include the episodes that an edit has replaced.
+    """
     with open_run(run) as store:
         axes = dict.fromkeys(name for arm in store.arms().values() for name in arm.axes)
         for episode in store.episodes(replaced=replaced):

@@ -35,10 +35,22 @@ def verify(
     scheduler: str | None = None,
     on_progress: OnProgress = lambda done, total: None,
 ) -> Verification:
-    """Re-derives a run's verdicts, or a corpus's claims.
+    """Check that a run's verdicts can be reproduced, or that what a corpus claims is true.
 
-    `data` says where a run's data is now. `task` names a corpus's task, if its files do not show it. `quick` skips the
-    slow checks of a corpus.
+    Args:
+        target: A run, a corpus folder, or a shipped corpus's name.
+        quick: Skip the slow checks of a corpus.
+        data: Where a run's data is now, if it has moved.
+        task: The corpus's task, if its files do not show it.
+        scheduler: The address of a Dask scheduler, to do the solver work.
+        on_progress: Called with the number checked, and the total.
+
+    Returns:
+        A record with `ok`, the target's `name`, the number `checked`, and a list of `problems` for each case or episode
+        that has any. A failed check raises no error.
+
+    Raises:
+        InputError: The target does not exist, or cannot be read.
     """
     is_run = task != str(target) and _is_run(target)
     if data and not is_run:

@@ -13,7 +13,7 @@ StateT = TypeVar("StateT", bound=State)
 
 @dataclass(eq=False, repr=False)
 class Board(Generic[StateT]):
-    """What a tool set is given. Nothing here submits a proposal or shows the reference answer."""
+    """What a tool set can see of a running episode. Nothing here submits a proposal or shows the reference answer."""
 
     _referee: Referee
 
@@ -24,10 +24,12 @@ class Board(Generic[StateT]):
 
     @property
     def steps(self) -> Sequence[Step]:
+        """The proposals so far, with their verdicts."""
         return [step.model_copy(deep=True) for step in self._referee.steps]
 
     @property
     def slots_left(self) -> int:
+        """How many more proposals may be submitted."""
         return self._referee.slots_left
 
     def rule_out(self, proposal: Any, reason: str) -> None:
@@ -35,6 +37,7 @@ class Board(Generic[StateT]):
         self._referee.rule_out(proposal, reason)
 
     def why_ruled_out(self, proposal: Any) -> str | None:
+        """The reason that a proposal is ruled out in this state, or None if it is not."""
         return self._referee.why_ruled_out(proposal)
 
     async def check(self, proposal: Any) -> Check:

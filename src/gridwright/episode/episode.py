@@ -80,11 +80,19 @@ class ArmConfig:
 
 @dataclass(eq=False, repr=False)
 class Episode(Board[Any]):
-    """The context that a graph's nodes receive. It is the board, plus the ways to reach a model and a verdict."""
+    """One running episode, as a graph sees it. It has all that a `Board` has, and can also ask models and submit.
 
-    case: str  # the case's id
+    A function given to `Graph.of` gets it as its argument, and a graph's node as `runtime.context`.
+
+    Attributes:
+        case: The case's id.
+        repeat: The repeat's number, from 1.
+        store: The arm's memory across cases, which is also `runtime.store`.
+    """
+
+    case: str
     repeat: int
-    store: BaseStore  # the same as `runtime.store`
+    store: BaseStore
     _config: ArmConfig
     _calls: EpisodeCalls
     _turns: list[Turn]
@@ -102,7 +110,7 @@ class Episode(Board[Any]):
 
     @cached_property
     def rng(self) -> random.Random:
-        """Random numbers, seeded by the campaign, the case and the repeat."""
+        """Random numbers, seeded by the campaign, the case and the repeat, so a resumed episode draws the same ones."""
         return random.Random(f"{self._config.seed} {self.case} {self.repeat}")
 
     @property
@@ -126,9 +134,12 @@ class Episode(Board[Any]):
         return list(await plan_ahead(referee.task, self.case, self.state, referee.steps, self._compute))
 
     def model(self, role: str = AGENT, *, closing: bool = False) -> MeteredModel:
-        """The campaign's model for a role, as a LangChain chat model. Its calls are stored, capped and traced.
+        """Give the campaign's model for a role, as a LangChain chat model whose calls are stored, capped and traced.
 
-        After the last verdict, an agent that holds `tools` is stopped at its next call, unless the model is `closing`.
+        Args:
+            role: One of the graph's roles.
+            closing: Allow calls after the last verdict. Otherwise an agent that holds `tools` is stopped at its next
+                call.
         """
         model = self._metered(role)
         send = partial(self._agent.send, model, closing or self._config.roles[role].role.closing)
@@ -153,16 +164,28 @@ class Episode(Board[Any]):
         ]
 
     async def ask(self, role: str, **variables: Any) -> Submission:
-        """Has a role take a turn. `variables` are passed to its template."""
+        """Let a role take a turn: send its prompt, run its tool calls and read its answer. This spends no slot.
+
+        Args:
+            role: One of the graph's roles.
+            **variables: More values for the role's template.
+
+        Returns:
+            The answer and its proposals. If the model gave no usable answer, `problem` says why.
+        """
         with self._calls.noting():
             model, bound = self._metered(role), self._config.roles[role]
             async with self._speaking[role] if bound.role.keeps_conversation else nullcontext():
                 return await self._take_turn(model, bound, variables)
 
     async def submit(self, submission: Submission) -> Sequence[Step]:
-        """Hands a submission to the verdict node, and returns the steps that it made.
+        """Have the solver judge a submission's proposals in order, until one succeeds or the slots run out.
 
-        Its proposals are judged in order, until one succeeds or the slots run out.
+        Args:
+            submission: The result of `ask`, or one of your own.
+
+        Returns:
+            A step for each slot that was spent.
         """
         async with self._judging:
             await self._calls.raise_if_ended()
@@ -258,11 +281,26 @@ class Episode(Board[Any]):
 
 
 async def verdict(state: GraphState, runtime: Runtime[Episode]) -> GraphState:
-    """The verdict node. It submits the state's `submission`. The referee keeps the result, so no graph can alter it."""
+    """The node that has the solver judge the state's `submission`. Add it to your graph as it is.
+
+    Its result is kept outside the graph's state, so no graph can alter it.
+
+    Args:
+        state: The graph's state, which LangGraph passes.
+        runtime: Holds the episode. LangGraph passes it too.
+
+    Returns:
+        An update that clears `submission`.
+    """
     await runtime.context.submit(state.get("submission") or Submission())
     return {"submission": None}
 
 
 async def is_done(state: GraphState, runtime: Runtime[Episode]) -> bool:
-    """Whether the episode is over. Use it as the condition on the edges that leave the verdict node."""
+    """Say whether the episode is over. Use it as the condition on the edges that leave the node `verdict`.
+
+    Args:
+        state: The graph's state, which LangGraph passes.
+        runtime: Holds the episode. LangGraph passes it too.
+    """
     return runtime.context.done

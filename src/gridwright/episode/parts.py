@@ -23,28 +23,43 @@ BRIEFING = "briefing"  # the template behind `episode.briefing`
 
 
 class Proposing(BaseModel):
-    """The base of an answer that holds a proposal. The engine gives the field the task's own type."""
+    """The base class for a role's answer that holds a proposal.
+
+    Subclass it, and add any other fields that you want the model to fill in.
+
+    Attributes:
+        proposal: The proposal. Gridwright gives this field the task's own type, so one role serves every task.
+    """
 
     proposal: Any
 
 
 @dataclass(frozen=True)
 class Role:
-    """A prompt (`prompts/<task or default>/<name>.j2`), the tools it may hold and a typed answer.
+    """One job for a model: its prompt, whether it holds tools, and the form of its answer.
 
-    The role answers by calling a tool named `answer_tool`, described by the docstring of `answer`.
-    With no `answer` it replies in plain text, which the task parses.
-    A role with no template of its own gives `instructions`, which go into `any_role.j2`.
+    Its prompt is the template `prompts/<task or default>/<role>.j2`, or else its `instructions`.
+
+    Attributes:
+        answer: A pydantic class for the answer, whose docstring the model is shown. One derived from `Proposing` holds
+            a proposal. With None, the role replies in plain text, which the task parses.
+        answer_tool: The name of the tool that the model calls to answer.
+        holds_tools: Whether it gets the arm's tools.
+        reprompts: How often an unusable answer is sent back before it is given up.
+        instructions: What to tell a role that has no template of its own. It is also shown the brief and the state.
+        reminder: In a task with one slot, give a text reply that holds no answer one more try.
+        keeps_conversation: Let each turn go on from the role's last turn in the episode.
+        closing: Let it be asked after the last verdict too. It then holds no tools.
     """
 
     answer: type[BaseModel] | None = None
     answer_tool: str = "answer"
     holds_tools: bool = False
-    reprompts: int = 1  # how often an unusable answer is sent back before it is given up
+    reprompts: int = 1
     instructions: str = ""
-    reminder: bool = False  # in a one-slot task, a text reply that holds no answer gets one more try
-    keeps_conversation: bool = False  # each turn goes on from its last one in this episode
-    closing: bool = False  # it may also be asked after the last verdict, when it holds no tools
+    reminder: bool = False
+    keeps_conversation: bool = False
+    closing: bool = False
 
     def __post_init__(self) -> None:
         if not (self.answer is None or (isinstance(self.answer, type) and issubclass(self.answer, BaseModel))):
@@ -70,16 +85,21 @@ AGENT_ROLE = Role(Proposal, PROPOSE, holds_tools=True, instructions="Make one pr
 
 @dataclass(frozen=True)
 class ToolSet:
-    """Tools that a campaign can give to a role. `make` is called for each episode, so its tools may keep state.
+    """Tools that a campaign can give to an agent.
 
-    A resumed episode calls its tools again. Set `journalled` for tools that cost money or may answer differently:
-    their results are then stored, and replayed without a call.
+    Attributes:
+        make: A plain function that takes the `Board` and returns a list of LangChain tools. It is called for each
+            episode, so the tools may keep state.
+        tasks: The names of the tasks that it serves. None serves every task.
+        journalled: Store the tools' results, and reuse them when an episode is resumed. Otherwise the tools are called
+            again. Set it for tools that cost money or may answer differently.
+        timeout_s: How long one call may take before it counts as hung.
     """
 
     make: Callable[[Board[Any]], Sequence[BaseTool]]
-    tasks: Collection[str] | None = None  # None serves every task
+    tasks: Collection[str] | None = None
     journalled: bool = False
-    timeout_s: float = 60.0  # for one call, after which it counts as hung
+    timeout_s: float = 60.0
 
     def __post_init__(self) -> None:
         if not callable(self.make) or inspect.iscoroutinefunction(self.make):
@@ -92,16 +112,23 @@ class ToolSet:
 
 @dataclass(frozen=True)
 class Graph:
-    """An uncompiled LangGraph graph whose context is the Episode, and the roles that it asks.
+    """The program that plays an episode. To make one from an agent that you already have, use `Graph.of`.
 
-    `params` is a pydantic model class. A campaign sets its fields, and the graph reads them as `episode.params`.
+    Attributes:
+        builder: An uncompiled LangGraph `StateGraph` whose context is the `Episode`. It must include the node
+            `verdict`.
+        roles: The names of the roles that it asks.
+        needs_candidates: Refuse a task that cannot list its legal proposals.
+        params: A pydantic class that declares its parameters. A campaign sets or sweeps the fields, and the graph reads
+            them as `episode.params`.
+        agent: What `Graph.of` was given. Do not set it yourself.
     """
 
     builder: StateGraph[Any, Any, Any, Any]
     roles: Sequence[str] = ()
     needs_candidates: bool = False
     params: type[BaseModel] | None = None
-    agent: Any = None  # what `Graph.of` was given
+    agent: Any = None
 
     def __post_init__(self) -> None:
         if not hasattr(self.builder, "add_node"):
@@ -120,10 +147,17 @@ class Graph:
         needs_candidates: bool = False,
         params: type[BaseModel] | None = None,
     ) -> Graph:
-        """Any agent as a graph: an async function that takes the Episode, or a compiled LangGraph graph.
+        """Make a graph of any agent. The episode ends when the agent returns, succeeds or has spent its slots.
 
-        A compiled graph gets the Episode as `runtime.context`, and the briefing in `messages` if its state has them.
-        A role needs no file here.
+        Args:
+            agent: An `async def` function that takes the `Episode`, or a compiled LangGraph graph. A compiled graph
+                gets the episode as `runtime.context`, and the briefing in `messages` if its state has that key.
+            roles: The names that it passes to `episode.model` or `episode.ask`. They need no files.
+            needs_candidates: As for `Graph`.
+            params: As for `Graph`.
+
+        Raises:
+            TypeError: The function is not `async`, or the graph is not compiled.
         """
         from langgraph.graph import START, StateGraph  # slow to import, and a Role or a ToolSet does without it
         from langgraph.pregel import Pregel
@@ -149,15 +183,27 @@ class Graph:
 
 @dataclass(frozen=True)
 class Submission:
-    """Proposals for the verdict node, applied in order. With none, it spends one slot as malformed."""
+    """What a graph hands to the verdict. `episode.ask` returns one, and you can make your own.
+
+    Attributes:
+        proposals: The proposals, which are judged in order and spend a slot each. With none, one slot is spent as
+            malformed.
+        role: The role that made them.
+        answer: The role's whole answer, as an instance of its `answer` class.
+        problem: Why there is no answer, if there is none.
+    """
 
     proposals: Sequence[Any] = ()
     role: str | None = None
-    answer: Any = None  # the role's typed answer
-    problem: str = ""  # why there is no answer
+    answer: Any = None
+    problem: str = ""
 
 
 class GraphState(TypedDict, total=False):
-    """The one key that the verdict node reads. A graph adds its own."""
+    """The state of a graph. Subclass it to add your own keys.
+
+    Attributes:
+        submission: What the node `verdict` is to judge next.
+    """
 
     submission: Submission | None

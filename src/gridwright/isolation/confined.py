@@ -73,7 +73,14 @@ class Scratch:
 
 
 def run_confined(job: Job) -> Finished:
-    """Runs a job. Errors in its code go into the result. Raises InputError if this machine cannot confine it."""
+    """Run code in the sandbox, and wait for it to end. An error in the code is reported in the result.
+
+    Args:
+        job: The code, its files and its limits.
+
+    Raises:
+        InputError: This machine cannot confine it.
+    """
     interpreter = find_interpreter(job.language)
     with _sandbox(job, interpreter) as (process, pid), closing(Scratch(pid, job.caps)) as scratch:
         try:
@@ -93,7 +100,14 @@ def run_confined(job: Job) -> Finished:
 
 @functools.cache
 def require_confinement(language: Language) -> None:
-    """Raises InputError, with the cure, unless a trial run works. Call it before anything is spent."""
+    """Check that this machine can run confined code. Call it in a tool set's `make`, before anything is spent.
+
+    Args:
+        language: `python` or `octave`.
+
+    Raises:
+        InputError: A trial run failed. The message says what to install or allow.
+    """
     _bubblewrap()
     trial = run_confined(Job(language, _TRIALS[language]))
     if not trial.ok:

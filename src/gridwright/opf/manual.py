@@ -13,12 +13,13 @@ from gridwright.opf.specification import Requirements, Specification, Structure
 
 _INTRODUCTION = """# OPF catalogue
 
-Every field of a [specification](opf.md), with its unit. `python -m gridwright.opf.manual docs/opf-catalogue.md`
-writes this page from the code. The entries follow tables 6 to 8 of ProOPF (Shen et al., arXiv 2602.03070).
+This page lists all that an [OPF specification](opf.md#specifications) can say: its fields, the numbers that a patch can
+change, and every problem, cost term and constraint. It is generated from the code. The entries follow tables 6 to 8 of
+ProOPF (Shen et al., arXiv 2602.03070), and the [glossary](glossary.md#power-systems) explains the basic terms.
 
-A parameter marked "per generator" or "per bus" takes one number for all, a list in the order of the case's table, or
-values by bus number, as in `{1: 80, 13: 20}`. An element that is left out gets the default that the table describes,
-or else 0."""
+A parameter that is "per generator" or "per bus" takes one of three forms: one number for all, a list in the order of
+the case's table, or values by bus number, as in `{1: 80, 13: 20}`. An element that you leave out gets the default that
+the table describes, or else 0."""
 _HEADINGS: dict[Kind, str] = {"problem": "Problems", "objective": "Objective terms", "constraint": "Constraints"}
 
 

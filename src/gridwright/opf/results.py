@@ -37,12 +37,25 @@ class Branches(BaseModel):
 
 
 class PeriodResult(BaseModel):
+    """The solution in one period. Each list follows the rows of the case's table.
+
+    Attributes:
+        generators: The lists `bus`, `on`, `p_mw` and `q_mvar`.
+        buses: The lists `bus`, `vm_pu`, `va_degrees`, `demand_mw`, `demand_mvar`, `price_usd_per_mwh` and
+            `price_usd_per_mvarh`. One that the problem does not model is None.
+        branches: The lists `from_bus`, `to_bus`, `closed`, `p_from_mw`, `p_to_mw`, `q_from_mvar` and `q_to_mvar`. Power
+            is counted into the branch at each end.
+        details: What the problem's terms and constraints add, such as `shed_mw` or `spinning_reserve_mw`.
+        time: The period's time, as the time series has it.
+        tables: The same results under your own tables' names. Each can be passed to `pandas.DataFrame`.
+    """
+
     generators: Generators
     buses: Buses
     branches: Branches | None
-    details: dict[str, float | list[float]]  # what entries add, such as shed_mw or spinning_reserve_mw
-    time: str | None = None  # as the time series has it
-    tables: dict[str, dict[str, list[Any]]] = {}  # by the user's table and then by column, each fit for a DataFrame
+    details: dict[str, float | list[float]]
+    time: str | None = None
+    tables: dict[str, dict[str, list[Any]]] = {}
 
 
 class _Limit(BaseModel):
@@ -79,17 +92,39 @@ class AbsentLimit(BaseModel):
 
 
 class OpfResult(BaseModel):
+    """The answer to an optimal power flow.
+
+    Attributes:
+        status: How the solve ended, such as `optimal` or `infeasible`.
+        objective: The least cost, or None if there is no solution.
+        objective_unit: `$/h`, or `$` over several periods.
+        objective_terms: The cost, term by term.
+        message: An explanation of the status.
+        case: The network's name.
+        problem: The type of problem.
+        solver: The solver that ran.
+        requested_solver: The solver that the specification asked for.
+        max_violation_pu: The worst breach of a constraint, by Gridwright's own check.
+        gap: For a problem with on/off decisions, how far the cost may be above the best, as a share of it.
+        seconds: How long it took.
+        warnings: Anything that was ignored or assumed.
+        binding: The limits that the solution has reached, each with its `shadow_price`.
+        absent_limits: The limits that the network does not state.
+        relaxations: For an infeasible problem, the limits that must give way, and `by` how much.
+        periods: The solution in each period.
+    """
+
     status: Status
-    objective: float | None = None  # None if there is no solution
-    objective_unit: str = "$/h"  # or $ over a horizon
+    objective: float | None = None
+    objective_unit: str = "$/h"
     objective_terms: dict[str, float] = {}
     message: str = ""
     case: str
     problem: str
     solver: str = ""
     requested_solver: str | None = None
-    max_violation_pu: float | None = None  # by our own check
-    gap: float | None = None  # of a search over integers, as a share of the objective
+    max_violation_pu: float | None = None
+    gap: float | None = None
     seconds: float = 0.0
     warnings: list[str] = []
     binding: list[Binding] = []
@@ -101,4 +136,5 @@ class OpfResult(BaseModel):
 
     @property
     def solved(self) -> bool:
+        """Whether an optimum was found, be it proven or local."""
         return self.status in (Status.OPTIMAL, Status.LOCALLY_OPTIMAL)

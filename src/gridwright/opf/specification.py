@@ -113,6 +113,15 @@ def path_as_text(given: Any) -> Any:
 
 
 class Specification(Record):
+    """An optimal power flow, described as data. `Specification.model_validate(a_dict)` makes one.
+
+    Attributes:
+        base_system: A MATPOWER case's name, or the path of a network file.
+        parameter_modifications: Patches to the network's numbers, which are applied in order.
+        structural_modification: The type of problem, and the cost terms and constraints that are added to it.
+        solving_requirements: The solver's tolerances and time limit.
+    """
+
     base_system: Annotated[str, BeforeValidator(path_as_text)] = about(
         "", "A MATPOWER case's name, or the path of a .m, .mat or pandapower .json file", min_length=1
     )

@@ -61,29 +61,54 @@ class CandidateFix:
 
 @dataclass(frozen=True, kw_only=True)
 class Repair:
-    """What `restore` found and did. The defaults describe a network that is not restored."""
+    """What `restore` found, and its plan.
 
-    solves: bool = False  # as given, with Q limits on, every load supplied and no voltage collapsed
+    Attributes:
+        solves: Whether the network solves as given, with Q limits on, every load supplied and no voltage collapsed.
+        cause: Why it does not, or None.
+        findings: The cause, and then whatever else stood in the way.
+        loadability: The largest factor on load and generation together at which it solves, once its connections and
+            data are mended.
+        weak_buses: The buses whose voltage falls fastest at the point of collapse.
+        saturated_gens: The generators that are then at their upper Q limit.
+        plan: The changes to make, in order.
+        restored: Whether pandapower solves the network with the plan made.
+        secure: Whether every bus is then within 0.90-1.10 pu, with no branch or slack beyond its limits.
+        min_vm_pu: The lowest voltage with the plan made.
+        max_vm_pu: The highest.
+        shed_mw: The load that the plan drops.
+        curtailed_mw: The generation that it drops.
+        secure_shed_mw: The load and generation to drop in all for a secure network, if that was found.
+        violations: The limits that are still broken with the plan made.
+        notes: Anything else that you should know.
+        out: The file that was written, if any.
+        run: Where the agents' episode is stored, if there was one.
+        candidates: The plausible corrections of the data.
+        load_only_loadability: The loadability with generation fixed, as the restoration task measures it.
+        needs_pick: Whether you must `pick` a correction, because there are several or the only one is a guess.
+    """
+
+    solves: bool = False
     cause: Cause | None
-    findings: list[NetworkFault]  # the cause first, then whatever else stood in the way
-    loadability: float | None = None  # on load and generation together, once connections and data are mended
+    findings: list[NetworkFault]
+    loadability: float | None = None
     weak_buses: list[Element] = field(default_factory=list)
     saturated_gens: list[Element] = field(default_factory=list)
     plan: list[RepairStep] = field(default_factory=list)
-    restored: bool = False  # pandapower solves the network with the plan made
-    secure: bool = False  # and every bus is then within 0.90-1.10 pu, with no branch or slack beyond its limits
+    restored: bool = False
+    secure: bool = False
     min_vm_pu: float | None = None
     max_vm_pu: float | None = None
     shed_mw: float = 0.0
     curtailed_mw: float = 0.0
-    secure_shed_mw: float | None = None  # load and generation to drop in all for a secure network, if that was found
-    violations: list[Breach] = field(default_factory=list)  # with the plan made
+    secure_shed_mw: float | None = None
+    violations: list[Breach] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     out: Path | None = None
-    run: Path | None = None  # where the agents' episode is stored
-    candidates: list[CandidateFix] = field(default_factory=list)  # the plausible corrections of the data
-    load_only_loadability: float | None = None  # with generation fixed, as the restoration task measures it
-    needs_pick: bool = False  # there are several candidates, or the only one is a guess, and none was picked
+    run: Path | None = None
+    candidates: list[CandidateFix] = field(default_factory=list)
+    load_only_loadability: float | None = None
+    needs_pick: bool = False
 
 
 class RepairOptions(NamedTuple):

@@ -16,7 +16,21 @@ Entry = dict[str, Any]  # in the journal: a model's reply or a tool's result
 
 
 class Arm(BaseModel):
-    """One combination of graph, model, tools, prompt and settings. Results are pooled only within an arm."""
+    """One combination of graph, model, tools, prompt and settings. Results are pooled only within an arm.
+
+    Attributes:
+        task: The task's name.
+        data: The corpus's name.
+        options: The task's options.
+        graph: The graph's name.
+        model: The model's label, or None if the graph asks no model.
+        tools: The tool sets' names, or None if no role holds tools.
+        prompt: The prompt variant, or None if the graph asks no model.
+        no_llm: Whether it uses no language model.
+        settings: Whatever else can change a result: the seed, the limits and the models' settings.
+        stamps: The hashes and versions of what it was made from.
+        axes: Its value of each swept setting that can affect it, such as `{"params.n": 3}`.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -28,9 +42,9 @@ class Arm(BaseModel):
     tools: str | None
     prompt: str | None
     no_llm: bool
-    settings: dict[str, Any]  # whatever else can change a result: seed, limits, model settings
+    settings: dict[str, Any]
     stamps: dict[str, str]
-    axes: dict[str, Any] = {}  # its value of each `[sweep]` key that can affect it, such as {"params.n": 3}
+    axes: dict[str, Any] = {}
 
     @property
     def key(self) -> str:

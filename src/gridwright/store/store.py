@@ -38,7 +38,22 @@ _OWN_FIELDS = {
 
 @dataclass(frozen=True)
 class StoredEpisode:
-    """A planned episode. `outcome` is None until it has been run."""
+    """One episode of a run, whether or not it has been played.
+
+    Attributes:
+        id: The episode's id.
+        arm_key: Its arm's id.
+        arm: Its graph, model, tools, prompt and settings.
+        case: Its case's id.
+        repeat: Its number among the repeats, from 1.
+        tags: Its case's tags.
+        outcome: What happened, or None if it has not finished.
+        started: Whether it was ever begun.
+        pending_because: Why it was last left without an outcome.
+        replaced: Whether its arm was replaced, or its case was edited or removed.
+        case_digest: The hash of its case. None in a run stored by 0.1.0.
+        removed: Whether it has no score and is no longer in the campaign.
+    """
 
     id: str
     arm_key: str
@@ -48,13 +63,14 @@ class StoredEpisode:
     tags: dict[str, str]
     outcome: Outcome | None
     started: bool = False
-    pending_because: str | None = None  # why it was last left without an outcome
-    replaced: bool = False  # its arm was replaced, or its case was edited or removed
-    case_digest: str | None = None  # None at store version 1
-    removed: bool = False  # unscored, and no longer in the campaign
+    pending_because: str | None = None
+    replaced: bool = False
+    case_digest: str | None = None
+    removed: bool = False
 
     @property
     def scored(self) -> bool:
+        """Whether it has an outcome that counts in the success rate."""
         return self.outcome is not None and self.outcome.status not in UNSCORED
 
     def flat(self) -> dict[str, Any]:
@@ -91,13 +107,31 @@ def _without_clashes(prefix: str, fields: dict[str, Any], taken: set[str]) -> di
 
 
 class EpisodeSummary(NamedTuple):
-    """A short summary of a planned episode, for lists."""
+    """An episode in brief, for lists.
+
+    Attributes:
+        id: The episode's id.
+        arm_key: Its arm's id.
+        case: Its case's id.
+        repeat: Its number among the repeats, from 1.
+        status: Its status, or `PENDING` if it has not finished.
+        n_steps: The slots that it spent.
+        cost_usd: Its cost, if that is known.
+        primary_cause: Why it failed.
+        modes: The failure modes that were found in it.
+        started: Whether it was ever begun.
+        pending_because: Why it was last left without an outcome.
+        replaced: Whether an edit has replaced it.
+        tags: Its case's tags.
+        blame: Each finding's mode and role, the primary cause first.
+        removed: Whether it has no score and is no longer in the campaign.
+    """
 
     id: str
     arm_key: str
     case: str
     repeat: int
-    status: str  # PENDING until it has been run
+    status: str
     n_steps: int | None
     cost_usd: float | None
     primary_cause: str | None
@@ -106,8 +140,8 @@ class EpisodeSummary(NamedTuple):
     pending_because: str | None
     replaced: bool
     tags: dict[str, str]
-    blame: list[tuple[str, str | None]]  # each finding's mode and role, the primary cause first
-    removed: bool  # unscored, and no longer in the campaign
+    blame: list[tuple[str, str | None]]
+    removed: bool
 
 
 class RunState(NamedTuple):

@@ -56,6 +56,13 @@ _CURES = {
 
 
 class Campaign(Settings):
+    """An experiment: a task, its cases and the arms to compare.
+
+    It takes the keys of a campaign file as keywords, as in `Campaign(task="three_bus", graphs=["chatbot"])`. Only
+    `graphs` is required. As in `run`, the keys `graphs`, `tools` and `roles` also take objects, and `prompts` takes
+    text. A wrong key or value raises pydantic's `ValidationError`.
+    """
+
     name: str = Field("campaign", pattern=f"^{_NAME}$")  # it names the results folder
     description: str = ""
     task: str = "restore"

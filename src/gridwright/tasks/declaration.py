@@ -26,9 +26,16 @@ Proposals = list[dict[str, Any]]
 
 
 class Baseline(NamedTuple):
-    """The rule that `builtin:follower` plays on a task. It sees only the prompt's text and the tools' names."""
+    """The rule that `builtin:follower` plays on a task. It sees only the prompt's text and the tools' names.
 
-    propose: Callable[[str], Proposals]  # best first
+    Attributes:
+        propose: `propose(prompt)` returns proposals as dicts, the best first.
+        consult: Optional. `consult(prompt, tool_names)` returns the name and arguments of one tool to call first, or
+            None.
+        read_result: Optional. `read_result(result)` returns the proposals in that tool's JSON result.
+    """
+
+    propose: Callable[[str], Proposals]
     # The name and arguments of one tool to call first, if any, and how to read proposals from its result.
     consult: Callable[[str, Collection[str]], tuple[str, dict[str, Any]] | None] = lambda prompt, tools: None
     read_result: Callable[[Any], Proposals] = lambda result: []
@@ -36,20 +43,32 @@ class Baseline(NamedTuple):
 
 @dataclass(frozen=True)
 class TaskDeclaration:
-    """Everything that a task offers. Only `load` is required.
+    """Everything that a task in a package offers. Only `load` is required.
 
-    Each part is the object itself, or a string "module:name", which is imported when the part is first needed.
+    Each part is the object itself, or a string "module:name" that is imported when the part is first needed.
+
+    Attributes:
+        load: `load(data, options)` returns the `Task`.
+        analysis: A `TaskAnalysis`, with the task's own failure modes, rates and tables.
+        baseline: The rule that `builtin:follower` plays.
+        scoring: The task's own forms of attempt and report, for `score`.
+        find_corpus: `find_corpus(name_or_path)` is true for a corpus of this task.
+        verify: `async verify(corpus, quick, compute, on_progress)` returns the corpus's name, its size, and a list of
+            problems for each case.
+        chats: A function that does the work of `export-chats` for a corpus.
+        generate: A Typer command, which becomes `gridwright generate TASK`.
+        commands: More Typer commands, by name.
     """
 
     load: Callable[[str | None, Mapping[str, Any]], Task] | str
-    analysis: object = None  # a TaskAnalysis
+    analysis: object = None
     baseline: Baseline | str | None = None
-    scoring: Scoring | str | None = None  # the task's own forms of attempt and report, for `score`
-    find_corpus: Callable[[str], object] | str | None = None  # true if a name or path is a corpus of this task
-    verify: Function | str | None = None  # async (corpus, quick, compute, on_progress) -> (name, size, problems)
-    chats: Function | str | None = None  # does the work of `export-chats`
-    generate: Function | str | None = None  # a Typer command, which becomes `gridwright generate TASK`
-    commands: Mapping[str, Function | str] = field(default_factory=dict)  # more Typer commands, by name
+    scoring: Scoring | str | None = None
+    find_corpus: Callable[[str], object] | str | None = None
+    verify: Function | str | None = None
+    chats: Function | str | None = None
+    generate: Function | str | None = None
+    commands: Mapping[str, Function | str] = field(default_factory=dict)
 
 
 def resolve(part: Any) -> Any:

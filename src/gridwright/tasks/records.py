@@ -23,16 +23,27 @@ FaultKind = Literal[
 
 
 class Step(BaseModel):
-    """One submission and its verdict. Each spends one slot of the episode's budget."""
+    """One spent slot: a proposal and its verdict.
+
+    Attributes:
+        slot: Its number, from 1.
+        role: The role that submitted it, if any.
+        proposal: The proposal, or None if none could be read.
+        outcome: The verdict's name, such as `INVALID_ACTION`.
+        applied: Whether it changed the state.
+        ruled_out: Whether it was refused without asking the task, because it had already failed on this state.
+        detail: The verdict's explanation.
+        measures: The numbers that the verdict reported.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     slot: int
     role: str | None
-    proposal: dict[str, Any] | None  # None if the output was malformed
+    proposal: dict[str, Any] | None
     outcome: str
     applied: bool = False
-    ruled_out: bool = False  # refused as a repeat of what failed on this state, without asking the task
+    ruled_out: bool = False
     detail: str = ""
     measures: dict[str, Any] = {}
 
@@ -61,7 +72,18 @@ class ToolUse(BaseModel):
 
 
 class Turn(BaseModel):
-    """One conversation with one role, from its prompt to its answer."""
+    """One conversation with one role, from its prompt to its answer.
+
+    Attributes:
+        role: The role's name.
+        slot: The slot that it was working on.
+        tools_held: The names of the tools that it could call.
+        n_model_calls: The number of model calls.
+        tool_uses: Each tool call's `name` and `arguments`, and whether it was `ok`.
+        faults: Each slip's `kind` and `detail`.
+        answer: The role's answer.
+        proposals: The proposals in that answer.
+    """
 
     role: str
     slot: int
@@ -129,15 +151,25 @@ class Regret(BaseModel):
 
 
 class Finding(BaseModel):
-    """One failure mode found in an episode, with the slot and the turns that it is blamed on."""
+    """One failure mode that was found in an episode.
+
+    Attributes:
+        mode: The failure mode's name.
+        role: The role to blame. None if nobody is to blame, or if several roles are.
+        slot: Where it happened, counted from 1.
+        evidence: What shows it, in words.
+        primary: Whether it is the failure's primary cause.
+        turns: The turns to blame, as positions in the episode's `turns`. A vote has several.
+        plan: For a primary cause, the proposals that win if they are played from this slot on.
+    """
 
     mode: str
-    role: str | None  # None if nobody is to blame, or if several roles share the blame
+    role: str | None
     slot: int
     evidence: str
     primary: bool = False
-    turns: list[int] = []  # indices among the episode's turns; a vote has several
-    plan: list[dict[str, Any]] = []  # of a primary cause: the proposals that win when played from this slot on
+    turns: list[int] = []
+    plan: list[dict[str, Any]] = []
 
 
 class Search(BaseModel):
@@ -200,26 +232,48 @@ class Tokens(BaseModel):
 
 
 class Outcome(BaseModel):
-    """The record of one finished episode. The runner makes it, the store keeps it, and rules and tables read it."""
+    """The record of one finished episode. The review fills in the fields from `slots` on.
+
+    Attributes:
+        status: How it ended, such as `SUCCESS` or `TIMEOUT`.
+        success: Whether a verdict accepted a proposal.
+        ending: Why it ended, if not by its verdicts.
+        steps: Each proposal and its verdict.
+        turns: Each conversation with a role.
+        n_model_calls: The number of model calls.
+        n_tool_calls: The number of tool calls.
+        n_faults: The number of slips, such as malformed tool calls.
+        tokens: The counts `input`, `cache_read`, `cache_write` and `output`.
+        cost_usd: Its cost, or None if a price is unknown.
+        clock_s: The time spent waiting for replies, plus the CPU time of tools and solvers.
+        result: The task's own fields.
+        slots: How many slots it had.
+        regret: For each step, the move that was chosen beside the best.
+        failure_modes: The findings.
+        primary_cause: For a scored failure, a failure mode or `unexplained`.
+        search: For a failure in a task with candidates, the last `slot` with a known winning `plan`.
+        review_error: The traceback, if the review crashed.
+        pictures: Drawings of the grid. They are stored apart, as only the viewer reads them.
+    """
 
     status: Status
     success: bool
-    ending: str = ""  # why it ended, when not by its verdicts
+    ending: str = ""
     steps: list[Step]
     turns: list[Turn]
     n_model_calls: int
     n_tool_calls: int
     n_faults: int
     tokens: Tokens
-    cost_usd: float | None  # None if a model's price is unknown
-    clock_s: float  # provider latency and solver CPU time
-    result: dict[str, Any]  # what the task's `conclude` returned
+    cost_usd: float | None
+    clock_s: float
+    result: dict[str, Any]
 
     # The review fills in the rest.
     slots: int = 0
     regret: list[Regret] = []
     failure_modes: list[Finding] = []
-    primary_cause: str | None = None  # of a scored failure: a mode, or "unexplained"
-    search: Search | None = None  # of a failure, in a task that offers candidates
+    primary_cause: str | None = None
+    search: Search | None = None
     review_error: str = ""
-    pictures: Pictures | None = Field(None, exclude=True)  # stored apart, as only the viewer reads them
+    pictures: Pictures | None = Field(None, exclude=True)

@@ -20,10 +20,18 @@ class AttemptRecord(BaseModel):
 
 
 class Scoring:
+    """How `score` reads attempts and reports on them. Subclass it to give a task forms of its own.
+
+    Attributes:
+        record_type: The pydantic class of one attempt. It must have a `case` and its `proposals`.
+        columns: The fields of a report that the printed table shows.
+        rates: The true-or-false fields of a report that the summary averages.
+    """
+
     record_type: type[AttemptRecord] = AttemptRecord
     case_field, case_noun = "case", "case"  # for the message about an unknown case
-    columns: Sequence[str] = ("case", "success", "n_proposed", "n_invalid")  # of the printed table
-    rates: Sequence[str] = ("success",)  # true-or-false fields of a report
+    columns: Sequence[str] = ("case", "success", "n_proposed", "n_invalid")
+    rates: Sequence[str] = ("success",)
 
     async def report(self, record: AttemptRecord, referee: Referee) -> dict[str, Any]:
         """The report on an attempt that `referee` has played."""
@@ -37,8 +45,10 @@ class Scoring:
         }
 
     def step_report(self, entry: Any, step: Step) -> dict[str, Any]:
+        """The report on one proposal, given as it was written and as it was judged."""
         return {"action": entry, "outcome": step.outcome, "detail": step.detail, "measures": step.measures}
 
     def summary(self, reports: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The summary of several attempts' reports."""
         rates = {f"{name}_rate": fmean(report[name] for report in reports) for name in self.rates}
         return {"n_attempts": len(reports), **rates}

@@ -16,23 +16,42 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class SimpleTask:
-    """A task made of plain functions, which run in solver processes and must depend only on their arguments.
+    """A task made of plain functions, for a file in a workspace's `tasks/` folder.
 
-    A case is a dict of plain data. Only `verdict` and `reference` see its "label" and its "tags". A function with a
-    parameter named `applied` also gets the list of the proposals that have been applied so far.
+    A case is a dict of plain data. Only `verdict` and `reference` see its keys `label` and `tags`. The functions'
+    results are cached, so they must depend only on their arguments. A function with a parameter named `applied` also
+    gets the proposals that have been applied so far.
+
+    Attributes:
+        cases: A dict of cases by id, or a function that returns one. The function's parameters are `data` and the
+            task's options.
+        proposal: A flat pydantic class for what the agent submits.
+        brief: What the agent is told of a case: a Jinja template over the case's keys, or `brief(case)`.
+        verdict: `verdict(case, proposal)` returns True, False or a `Verdict`. A `ValueError` refuses the proposal, and
+            the agent is shown its message.
+        slots: How many proposals an episode may make.
+        rules: More text, given like `brief` and shown before it.
+        state: More text, given like `brief` and written anew after each applied proposal.
+        check: `check(case, proposal)` returns a reason to refuse the proposal, None, or a `Check`.
+        candidates: `candidates(case)` returns the legal proposals.
+        score: `score(case, applied)` says how good things stand. Higher is better.
+        n_listed: How many candidates the prompt lists, in your order and with no score.
+        reference: `reference(case)` returns proposals that succeed. By default they are taken from the label.
+        parse: `parse(text)` returns the proposals in a plain-text reply. By default it reads the last JSON value that
+            fits.
     """
 
-    cases: Cases | Callable[..., Cases]  # by id. A function's parameters are `data` and the task's options
+    cases: Cases | Callable[..., Cases]
     proposal: type[BaseModel]
-    brief: str | Function  # brief(case), or a Jinja template over the case's keys
-    verdict: Function  # verdict(case, proposal) gives a bool or a Verdict. ValueError refuses the proposal
+    brief: str | Function
+    verdict: Function
     _: KW_ONLY
     slots: int = 1
-    rules: str | Function = ""  # like `brief`, and shown before it
-    state: str | Function = ""  # like `brief`, and written anew after each applied proposal
-    check: Function | None = None  # check(case, proposal) gives a Check, or a reason to refuse it, or None
-    candidates: Function | None = None  # candidates(case) gives legal proposals
-    score: Function | None = None  # score(case, applied) says how good things stand; higher is better
-    n_listed: int = 20  # how many candidates the prompt lists, in the task's order and with no score
-    reference: Function | None = None  # reference(case) gives proposals that succeed. By default, the label
-    parse: Function | None = None  # parse(text) gives the proposals in a reply. By default, its last JSON value
+    rules: str | Function = ""
+    state: str | Function = ""
+    check: Function | None = None
+    candidates: Function | None = None
+    score: Function | None = None
+    n_listed: int = 20
+    reference: Function | None = None
+    parse: Function | None = None

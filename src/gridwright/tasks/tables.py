@@ -53,6 +53,8 @@ class RowOf(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Bars:
+    """A bar for each `category` and `series`. `interval` names two columns for error bars."""
+
     category: str
     value: str
     series: str | None = None
@@ -63,6 +65,8 @@ class Bars:
 
 @dataclass(frozen=True)
 class Scatter:
+    """A point for each row, coloured by `series`."""
+
     x: str
     y: str
     series: str
@@ -71,6 +75,8 @@ class Scatter:
 
 @dataclass(frozen=True)
 class Lines:
+    """A line of `y` against `x` for each `series`."""
+
     x: str
     y: str
     series: str
@@ -79,7 +85,7 @@ class Lines:
 
 @dataclass(frozen=True)
 class Boxes:
-    """Reads the columns min, q1, median, q3 and max."""
+    """A box plot for each `category`, from the columns min, q1, median, q3 and max."""
 
     category: str
     label: str
@@ -87,6 +93,8 @@ class Boxes:
 
 @dataclass(frozen=True)
 class HeatMap:
+    """A grid of cells, coloured by `value`."""
+
     row: str
     column: str
     value: str
@@ -94,6 +102,8 @@ class HeatMap:
 
 @dataclass(frozen=True)
 class Radar:
+    """A spoke for each `axis`, and an outline for each `series`."""
+
     axis: str
     value: str
     series: str
@@ -111,15 +121,25 @@ Chart = Bars | Scatter | Lines | Boxes | HeatMap | Radar | Custom
 
 @dataclass(frozen=True)
 class Table:
-    """Goes into report.html and `<name>.csv`; with a chart, into `<name>.png` and `<name>.pdf` too."""
+    """A table for `report.html` and `<name>.csv`. With a chart, it also makes `<name>.png` and `<name>.pdf`.
+
+    Attributes:
+        name: The name of its files.
+        title: Its heading.
+        rows: Dicts that all have the same keys, which are the column headings and the axis labels.
+        chart: How to draw it. A chart's fields name the table's columns.
+        note: Text to go with it.
+        why_empty: What to say if it has no rows.
+        printed: Also show it in the terminal.
+    """
 
     name: str
     title: str
-    rows: Sequence[Row]  # all with the same keys, which are the headings and the axis labels
+    rows: Sequence[Row]
     chart: Chart | None = None
     note: str = ""
     why_empty: str = "no scored episode has the data"
-    printed: bool = False  # also shown in the terminal
+    printed: bool = False
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

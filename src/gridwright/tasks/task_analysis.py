@@ -20,20 +20,35 @@ from gridwright.tasks.tables import Scored, Table
 
 @dataclass(frozen=True)
 class Mode:
-    """A way of failing."""
+    """A way of failing.
+
+    Attributes:
+        name: What findings call it.
+        meaning: One sentence that explains it in reports.
+        mast: Its code in the MAST taxonomy, if one fits.
+        precedence: Of the findings at one slot, the lowest takes the blame. The default comes after the common modes
+            that say how a wrong proposal came to be chosen, and before those that only say that it was wrong.
+        replaces: Vaguer modes, which are dropped at a slot where this one is found.
+        judges_move: Whether it faults a legal move for its quality. If so, it is dropped where the move was good
+            enough.
+    """
 
     name: str
     meaning: str
-    mast: str | None = None  # its code in the MAST taxonomy, if one fits
+    mast: str | None = None
     # Of the findings at one slot, the lowest takes the blame. The default follows the common modes that say how
     # a wrong proposal came to be chosen, and precedes those that only say that it was wrong.
     precedence: int = 30
-    replaces: Sequence[str] = ()  # vaguer modes, which are dropped at a slot where this one is found
-    judges_move: bool = False  # it faults a legal move for its quality, so it is dropped where the move was good enough
+    replaces: Sequence[str] = ()
+    judges_move: bool = False
 
 
 class Play(Outcome):
-    """An outcome as failure rules receive it, with the task's way of naming a proposal."""
+    """An episode as failure rules receive it. It has all the fields of an `Outcome`.
+
+    Attributes:
+        describe: Puts a proposal into a few words.
+    """
 
     describe: Callable[[Mapping[str, Any]], str]
 
@@ -43,23 +58,38 @@ Rule = Callable[[Play], Iterable[Finding]]
 
 @dataclass(frozen=True)
 class Rate:
-    """A true-or-false field of the task's result, shown as a rate beside success."""
+    """A rate that reports show beside success.
+
+    Attributes:
+        name: A true-or-false field of the task's result.
+        counts_flagged: Whether it counts flagged cases. Success never does.
+    """
 
     name: str
-    counts_flagged: bool = True  # success never counts flagged cases
+    counts_flagged: bool = True
 
 
 @dataclass(frozen=True)
 class Exhibit:
-    """A table of text that sets one episode's answer beside the reference, on its page and in `show`."""
+    """A table of text that sets one episode's answer beside the reference, in the viewer and in `show`.
+
+    Attributes:
+        title: Its title.
+        headings: The columns' headings.
+        rows: The cells of each row.
+        marked: The positions of the rows to draw the eye to.
+        mark: What is said of each marked row.
+        note: Text to go with the table.
+        is_code: Keep the cells' line breaks, and use a fixed-width font.
+    """
 
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
-    marked: Collection[int] = ()  # indices of the rows to draw the eye to
-    mark: str = "wrong"  # what is said of each marked row
+    marked: Collection[int] = ()
+    mark: str = "wrong"
     note: str = ""
-    is_code: bool = False  # its cells keep their line breaks, in a fixed-width font
+    is_code: bool = False
 
 
 def figure(value: float, digits: int = 6) -> str:
@@ -103,7 +133,21 @@ def _as_short_json(proposal: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class TaskAnalysis:
-    modes: Sequence[Mode] = ()  # every mode that `rules` can name
+    """A task's own failure modes, and what it adds to reports. Every part is optional.
+
+    Attributes:
+        modes: Every mode that `rules` can name.
+        rules: Functions that take a `Play` and yield `Finding`s.
+        rates: Rates to show beside success.
+        tables: A function that takes the `Scored` episodes and yields `Table`s.
+        describe: A function that puts a proposal into a few words.
+        exhibits: A function that takes a `Play` and yields `Exhibit`s. By default, the winning plan is set beside what
+            was played.
+        caption: A function that gives the words above a picture of the grid, from its `Scene`. By default, they are
+            those stored with it.
+    """
+
+    modes: Sequence[Mode] = ()
     rules: Sequence[Rule] = ()
     rates: Sequence[Rate] = ()
     tables: Callable[[Sequence[Scored]], Iterable[Table]] = lambda episodes: ()

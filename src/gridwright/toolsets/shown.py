@@ -12,9 +12,15 @@ _NOTES: ContextVar[list[Shown]] = ContextVar("notes")
 
 
 def note_shown(proposal: BaseModel, *, gain: float | None = None, solves: bool = False, refuted: bool = False) -> None:
-    """Call this inside a tool whose result recommends or assesses a proposal for the present state.
+    """Record that a tool is showing the model a proposal, so that the review can tell whether the model took notice.
 
-    `refuted` means that the result shows the proposal to be illegal, or to do no good.
+    Call it inside a tool whose result recommends or assesses a proposal for the present state.
+
+    Args:
+        proposal: An instance of the task's proposal class.
+        gain: How much the result says that it would gain. Higher is better.
+        solves: Whether the result says that it reaches the goal.
+        refuted: Whether the result shows it to be illegal, or to do no good.
     """
     shown = Shown(proposal=proposal.model_dump(mode="json"), gain=gain, solves=solves, refuted=refuted)
     _NOTES.get([]).append(shown)

@@ -8,7 +8,14 @@ from langchain_core import tools
 
 
 def tool(function: Callable[..., Any]) -> tools.BaseTool:
-    """Makes a function a LangChain tool. Its schema is slow to build, so it is built once and reused."""
+    """Turn a function into a LangChain tool. Use it as `@tool` inside a tool set's `make`.
+
+    It is LangChain's decorator with no options. It builds the tool's schema once, and not again in each episode.
+
+    Args:
+        function: A plain or `async` function. The model is shown its name, its docstring and its arguments' types. It
+            may raise LangChain's `ToolException` to refuse the model's arguments.
+    """
     if not inspect.isfunction(function):
         raise TypeError("gridwright.tool takes a function and no options. For those, use langchain_core.tools.tool.")
     # Kept in the function's own module, so that it is forgotten when an edited file is loaded again.

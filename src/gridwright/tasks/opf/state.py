@@ -51,7 +51,16 @@ def _is_same(example: Worked, sample: Sample) -> bool:
 
 @dataclass(frozen=True)
 class OpfState:
-    """The state on the specification track."""
+    """What tools and templates can see of an OPF case, as `board.state`. It holds nothing of the label.
+
+    Attributes:
+        track: `specification` or `matpower`.
+        request: The request's text.
+        compute: `await compute(function, *args)` runs a function in a solver process.
+        is_directional: Whether the request gives directions and no values, as at levels 2 and 4.
+        examples: Worked examples for the prompt, each with a `request` and an `answer`.
+        cases: A folder of case files, which are used before MATPOWER's.
+    """
 
     track: ClassVar[str] = "specification"
 
@@ -59,7 +68,7 @@ class OpfState:
     compute: Compute = field(repr=False, compare=False)
     is_directional: bool = False
     examples: Sequence[Example] = ()
-    cases: Path | None = None  # a folder of case files that come before MATPOWER's
+    cases: Path | None = None
 
     @property
     def units(self) -> Mapping[Any, Mapping[str, str]]:
@@ -68,18 +77,23 @@ class OpfState:
 
     @property
     def catalogue(self) -> dict[str, list[type[Entry]]]:
+        """The catalogue's entries, under `problem`, `objective` and `constraint`."""
         return {"problem": entries("problem"), "objective": entries("objective"), "constraint": entries("constraint")}
 
     async def look_up_case(self, name: str, buses: Sequence[int]) -> dict[str, Any]:
+        """A network's size and generator buses, and the data of the given buses."""
         return await self.compute(previews.look_up_case, name, tuple(buses), self.cases)
 
     def look_up_entry(self, name: str) -> str:
+        """The meaning, formula and parameters of an entry in the catalogue."""
         return previews.look_up_entry(name)
 
     async def list_changes(self, answer: SpecificationAnswer) -> dict[str, Any]:
+        """What each patch of a specification changes, with any warnings. Nothing is solved."""
         return await self.compute(previews.list_changes, answer.model_dump_json(), self.cases)
 
     async def solve(self, answer: SpecificationAnswer, values: Mapping[str, float]) -> Check:
+        """Solve a specification. A directional patch takes its entry in `values`, or keeps the network's value."""
         pairs = tuple(values.items())
         return await self.compute(previews.preview_specification, answer.model_dump_json(), pairs, self.cases)
 

@@ -21,7 +21,15 @@ _BUSES_LISTED = 100
 
 @dataclass(frozen=True)
 class RestoreState:
-    """One state of the grid. It never changes: `after` gives a scratch copy with a maneuver made."""
+    """One state of the grid in a restoration episode, as `board.state`. It never changes: `after` gives a copy.
+
+    Attributes:
+        grid: The network, and the values that have been changed in it.
+        inventory: Its buses, branches, loads and controls.
+        assessment: Its power flow, if it converges, and its diagnosis. `summary` gives this as JSON.
+        goal: `restorebench`, `stable` or `secure`.
+        compute: `await compute(function, *args)` runs a function in a solver process.
+    """
 
     grid: GridState
     inventory: Inventory
@@ -35,10 +43,12 @@ class RestoreState:
 
     @property
     def loadability(self) -> float:
+        """The largest factor on all loads at which the grid solves."""
         return self.assessment.diagnosis.loadability
 
     @cached_property
     def legal_maneuvers(self) -> list[Maneuver]:
+        """Every maneuver that the rules allow now."""
         return [Maneuver.of(change) for change in self._legal_changes]
 
     @property
@@ -46,6 +56,7 @@ class RestoreState:
         return list(own_ranges(self.inventory))
 
     def why_illegal(self, maneuver: Maneuver) -> str | None:
+        """Why the rules forbid a maneuver, or None if they allow it."""
         try:
             resolve(maneuver, self.inventory, self.assessment.saturated_gens)
         except IllegalManeuverError as error:

@@ -91,7 +91,14 @@ def _join(first: float, second: float, form: str) -> complex:
 
 
 def report_three_bus(network: ThreeBusNetwork) -> dict[str, Any] | None:
-    """The slack's generation and the table of iterations, or None if Gauss-Seidel does not converge."""
+    """Solve a three-bus network by Gauss-Seidel.
+
+    Args:
+        network: The network to solve.
+
+    Returns:
+        The slack's `p_mw` and `q_mvar`, and the table of iterations as the text `trace`. None if it does not converge.
+    """
     if (solution := solve(network)) is None:
         return None
     return {

@@ -19,9 +19,20 @@ MAX_CHARACTERS = 20_000
 def ask_opf(
     request: str, *, model: str, data: str | Path | None = None, chat_models: Mapping[str, BaseChatModel] | None = None
 ) -> dict[str, Any]:
-    """The specification that a model makes of a request, as plain data that `solve_opf` takes.
+    """Have a model turn a request in words into an OPF specification. It works alone, with the `opf` tools.
 
-    The model works alone, with the `opf` tools. `data` is a ProOPF checkout or a folder of cases.
+    Args:
+        request: What to solve, in up to 20,000 characters. Name the case and each element.
+        model: The model, as `provider:model`.
+        data: A folder of case files, or a copy of ProOPF's repository.
+        chat_models: As for `run`.
+
+    Returns:
+        The specification, as a dict that `solve_opf` takes. Read it, as the model may have misunderstood.
+
+    Raises:
+        InputError: The model made no usable specification.
+        StoppedEarlyError: The provider failed.
     """
     if not 0 < len(request.strip()) <= MAX_CHARACTERS:
         raise InputError(f"--ask: the request must have between 1 and {MAX_CHARACTERS:,} characters.")

@@ -60,11 +60,32 @@ def generate_opf(
     scheduler: str | None = None,
     on_progress: OnProgress = lambda done, total, note: None,
 ) -> GeneratedOpf:
-    """Makes a corpus of OPF requests, each with its specification, label and code. The same call resumes it.
+    """Make a corpus of OPF requests, each with its specification, label and code. The same call resumes it.
 
-    `wordings` samples share each specification. Templates write the requests, unless a `model` is named.
-    `entries` limits levels 3 and 4 to those of the catalogue. `idle_changes` keeps changes that do not move the
-    optimum, such as a limit that does not bind. `held_out_wordings` uses the templates that are kept for testing.
+    Args:
+        out: A new folder for the corpus.
+        count: The number of samples, shared evenly among the levels.
+        seed: The same seed gives the same corpus.
+        levels: The levels to draw, from 1 to 4.
+        systems: MATPOWER cases to draw on. By default they are ProOPF's.
+        max_buses: The size of the largest default system.
+        wordings: How many samples share each specification, in different words.
+        entries: Limits levels 3 and 4 to these entries of the catalogue.
+        idle_changes: Keep changes that do not move the optimum, such as a limit that is not reached.
+        held_out_wordings: Use only the templates that are kept for testing a tuned model.
+        model: A model to write the requests. By default, templates write them.
+        max_cost_usd: The most that this call may pay the model.
+        chat_models: As for `run`.
+        scheduler: The address of a Dask scheduler, to do the solver work.
+        on_progress: Called with the number done, the total, and a note.
+
+    Returns:
+        A record with the corpus's `folder` and `name`, the counts `by_level`, `by_system`, `by_entry`, `by_writer` and
+        `with_matpower_code`, and this call's `cost_usd`.
+
+    Raises:
+        InputError: An option is wrong, or `out` holds another corpus.
+        StoppedEarlyError: The provider failed, or the cap was reached. What was finished is stored.
     """
     options = {"count": count, "seed": seed, "levels": sorted(set(levels)), "systems": systems}
     options |= {"max_buses": max_buses, "wordings": wordings, "model": model, "entries": sorted(set(entries))}

@@ -31,9 +31,23 @@ def generate_restore(
     scheduler: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Generated:
-    """Makes a restoration corpus from a network file, or one of pandapower's by name. The same call resumes it.
+    """Make a corpus of restoration scenarios, each with a plan that solves it. The same call resumes it.
 
-    `scenario_class` is `load_pocket` or `mis_set`, and every witness meets `goal`: `stable` or `secure`.
+    Args:
+        grid: A network file, or the name of one of pandapower's networks.
+        out: A new folder for the corpus.
+        count: The number of scenarios.
+        seed: The same seed gives the same corpus.
+        scenario_class: `load_pocket` grows some loads. `mis_set` also sets controls the wrong way.
+        goal: What every scenario's plan reaches: `stable` or `secure`.
+        scheduler: The address of a Dask scheduler, to do the solver work.
+        on_progress: Called with the number done, and the total.
+
+    Returns:
+        A record with the corpus's `folder` and `name`, and the counts `by_difficulty`.
+
+    Raises:
+        InputError: An option is wrong, the network does not suit, or `out` holds another corpus.
     """
     if count < 1:
         raise InputError("--count: must be at least 1.")

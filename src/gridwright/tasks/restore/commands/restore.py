@@ -43,13 +43,28 @@ def restore(
     run_folder: str | Path | None = None,
     chat_models: "Mapping[str, BaseChatModel] | None" = None,
 ) -> Repair:
-    """Says whether the network in a file solves, why not, and what would make it.
+    """Say whether a network's power flow solves and, if it does not, find the cause and a plan that mends it.
 
-    `out` gets the repaired network as pandapower JSON, if there is one. A network that solves gets a plan
-    only with `plan`. Load is shed only as far as a solution needs, unless `shed_to_secure`. If several
-    corrections of the data are plausible, nothing is restored until `pick` gives the number of one, from 1.
-    `lock` holds elements as they are: `"trafo"`, `"gen:3"` or `"load:Hospital"`. With a `model` or a `graph`,
-    agents move the controls, in a run stored in `run_folder`.
+    Args:
+        grid: The network's file. It is never overwritten.
+        out: Where to write the repaired network, as pandapower JSON. Nothing is written if no repair is found.
+        plan: Plan for a secure network even if it already solves.
+        shed_to_secure: Shed as much load as a secure network needs, and not only as much as a solution needs.
+        pick: Which of several plausible corrections of the data to make, counted from 1.
+        lock: Elements to hold as they are, such as `"trafo"`, `"gen:3"` or `"load:Hospital"`.
+        model: A model, for agents to move the controls. The network's tables are sent to its provider.
+        graph: The agents' graph. By default it is `single_agent`.
+        tools: Their tool sets. By default they are `power_flow+ranker+sandbox`.
+        max_cost_usd: The most that the agents may cost.
+        run_folder: Where to store their run.
+        chat_models: As for `run`.
+
+    Returns:
+        The diagnosis and the plan. Finding no plan raises no error, so check `restored`.
+
+    Raises:
+        InputError: The file cannot be read as a network, or an option is wrong.
+        StoppedEarlyError: The agents' run stopped early. The same call resumes it.
     """
     path = user_path(grid)
     target = None if out is None else _checked_target(user_path(out), path)

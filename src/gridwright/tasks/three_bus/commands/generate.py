@@ -21,7 +21,21 @@ class GeneratedThreeBus:
 def generate_three_bus(
     out: str | Path, *, count: int = 50, p_count: int | None = None, loads: str = "narrow", seed: int = 0
 ) -> GeneratedThreeBus:
-    """Makes a corpus in which `p_count` cases (58% by default) ask for real power, and the rest for reactive."""
+    """Make a corpus of three-bus cases.
+
+    Args:
+        out: A new folder for the corpus.
+        count: The number of cases, up to 100,000.
+        p_count: How many ask for real power. By default it is 58%, and the rest ask for reactive power.
+        loads: The range of the loads: `narrow` or `wide`.
+        seed: The same seed gives the same corpus.
+
+    Returns:
+        A record with the corpus's `folder` and `name`, and the counts `by_quantity`.
+
+    Raises:
+        InputError: An option is wrong, or `out` holds another corpus.
+    """
     if not 1 <= count <= MAX_CASES:
         raise InputError(f"--count: must be from 1 to {MAX_CASES}.")
     p_count = round(P_SHARE * count) if p_count is None else p_count
