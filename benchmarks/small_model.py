@@ -39,6 +39,7 @@ SCOPE = {"systems": SYSTEMS, "entries": ENTRIES, "idle_changes": True}
 STATED_SHARE = 0.8  # of the training requests give values (levels 1 and 3), and the rest tell of events
 SLOTS, SLOT_TOKENS = 16, 2048
 REPLY_TOKENS, BASE_REPLY_TOKENS = 512, 256  # the base model often writes until it is stopped
+PATIENCE_S = 7200  # a slow machine must not cost the model a case
 
 
 def training_chats(out: Path, count: int) -> tuple[Path, set[str]]:
@@ -105,7 +106,7 @@ def _is_up(port: int) -> bool:
 
 
 def scored(run: Path, data: Path, model: dict | str) -> list[dict]:
-    campaign = {"graphs": ["chatbot"], "models": [model], "prompts": ["request_only"]}
+    campaign = {"graphs": ["chatbot"], "models": [model], "prompts": ["request_only"], "limits": {"time_s": PATIENCE_S}}
     if gridwright.run("opf-spec", out=run, data=str(data), **campaign).stopped:
         sys.exit(f"{run} is not finished. Run the same command again.")
     episodes = [each for each in gridwright.export(run) if not each["replaced"]]
@@ -143,6 +144,7 @@ def model_arms(name: str, weights: Path, data: Path, options: argparse.Namespace
     arms, out = {}, options.out
     with served(weights, out / f"{name}.gguf", options.llama_cpp, options.threads) as url:
         model = {"name": f"openai:{name}", "base_url": url, "temperature": 0, "concurrency": SLOTS}
+        model["timeout_s"] = PATIENCE_S
         model["max_tokens"] = BASE_REPLY_TOKENS if name == "base" else REPLY_TOKENS
         for schema in (False,) if options.tuned_only else (False, True):
             run = out / "runs" / f"{data.name}-{name}{'-schema' * schema}"

@@ -25,7 +25,7 @@ def shared_length(sequences: Sequence[Sequence[int]]) -> int:
 def examples_of(chats: Sequence[Chat], tokenizer: Any, context_tokens: int) -> list[Example]:
     """A chat is never cut to fit the context, because its end is the answer."""
     try:
-        examples = [example for chat in chats for example in _examples(chat.model_dump(exclude_none=True), tokenizer)]
+        examples = [example for chat in chats for example in _examples(chat, tokenizer)]
     except TemplateError as error:
         raise InputError(f"--model: its chat template refuses these chats ({error}). Choose another model.") from error
     if (longest := max(len(example["input_ids"]) for example in examples)) > context_tokens:
@@ -33,16 +33,16 @@ def examples_of(chats: Sequence[Chat], tokenizer: Any, context_tokens: int) -> l
     return examples
 
 
-def _examples(chat: dict[str, Any], tokenizer: Any) -> Iterator[Example]:
+def _examples(chat: Chat, tokenizer: Any) -> Iterator[Example]:
     """One for the whole chat, unless the template rewrites earlier turns: each answer must follow its real prompt."""
-    messages, tools = chat["messages"], chat.get("tools")
+    messages, tools = chat.model_dump(exclude_none=True)["messages"], chat.tools
 
     def text(count: int, **options: bool) -> str:
         return str(tokenizer.apply_chat_template(messages[:count], tools=tools, tokenize=False, **options))
 
     example = Example(input_ids=[], labels=[])
     for number, message in enumerate(messages):
-        if message["role"] != "assistant" or message.get("weight") == 0:
+        if not chat.messages[number].is_learnt:
             continue
         asked, answered = text(number, add_generation_prompt=True), text(number + 1)
         offered, called = ([each["function"]["name"] for each in of or ()] for of in (tools, message.get("tool_calls")))
