@@ -63,9 +63,7 @@ if __name__ == "__main__":
         ends_s = {
             train.__name__: train(chats, folder / train.__name__, steps) for train in (plain_trl, ours, ours_in_float32)
         }
-    print(
-        f"{MODEL}, `request_only` chats, {steps - 1} steps of {BATCH} after a first one, {torch.get_num_threads()} threads"
-    )
+    print(f"{MODEL}, request_only, {steps - 1} steps of {BATCH} after the first, {torch.get_num_threads()} threads")
     chat_s = {name: (ends[-1] - ends[0]) / (BATCH * (steps - 1)) for name, ends in ends_s.items()}
     for name, seconds in chat_s.items():
         print(f"{name}: {seconds:.2f} s a chat ({chat_s['plain_trl'] / seconds:.1f} times TRL's speed)")
