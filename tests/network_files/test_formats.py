@@ -104,6 +104,14 @@ def test_raw_keeps_controls_limits_and_load_that_is_cut_off(powsybl):
     assert list(net.gen.in_service) == [True, False]
 
 
+def test_raw_loses_nothing_after_padding_and_refuses_other_control_characters(powsybl, tmp_path):
+    padded = saved(tmp_path / "a.raw", RAW.read_text().replace("AREA DATA", "AREA DATA\0\0") + "\x1a")
+    assert 412 in set(read_network(padded).net.shunt.bus)  # from the file's last section
+    coloured = saved(tmp_path / "b.raw", RAW.read_text().replace("0 / END OF AREA", "\x1b[1m0 / END OF AREA"))
+    with pytest.raises(InputError, match=r"line 40 has the control character '\\x1b'"):
+        read_network(coloured)
+
+
 def test_raw_says_what_is_left_out(powsybl, tmp_path):
     facts = "'SVC', 311, 0, 1, 0, 0, 1.0, 50.0, 9999, 0.9, 1.1, 1.0, 0, 0.05, 100, 1, 0, 0, 0, 0, ''"
     notes = " ".join(read_network(saved(tmp_path / "a.raw", after("OWNER", facts))).notes)
@@ -190,6 +198,7 @@ def test_cgmes_says_what_is_left_out_and_what_is_missing(powsybl, tmp_path):
 def workbook(tmp_path_factory):
     net = pn.example_multivoltage()
     net.bus.loc[[0, 1], "name"] = "007", "NA"
+    net.bus.loc[2, "geo"] = np.nan  # as pandapower's converters leave it
     pp.to_excel(net, path := tmp_path_factory.mktemp("excel") / "grid.xlsx")
     assert solves(net, enforce_q_lims=False)
     return path, net
@@ -205,6 +214,14 @@ def edited(path, target, sheet, **cells):
     book.create_sheet("My notes").append(["checked", "today"])
     book.save(target)
     return target
+
+
+def test_excel_refuses_a_sheet_whose_index_is_not_its_first_column(workbook, tmp_path):
+    book = openpyxl.load_workbook(workbook[0])
+    book["ext_grid"].delete_cols(1)  # its one row's name would pass for an index
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="ext_grid: the headings must be the first row, and each row needs an index"):
+        read_network(tmp_path / "a.xlsx")
 
 
 def test_excel_gives_the_network_that_was_saved(workbook):

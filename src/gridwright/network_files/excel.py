@@ -35,6 +35,10 @@ def read(path: Path) -> tuple[Any, list[str]]:
         del sheets[name]
     for name, table in sheets.items():
         standard = net[name].dtypes.astype(str).to_dict() if isinstance(net.get(name), pd.DataFrame) else {}
+        is_numbered = table.index.inferred_type in ("integer", "floating", "empty") and not table.index.hasnans
+        if standard and not (is_numbered and table.index.is_unique):
+            layout = "the headings must be the first row, and each row needs an index of its own in the first column"
+            raise InputError(f"{path}, {name}: {layout}.")
         given = types[types.element == name]
         sheets[name] = _typed(table, standard | dict(zip(given.column, given.dtype, strict=True)), f"{path}, {name}")
     net = from_dict_of_dfs(sheets, net)
@@ -84,12 +88,12 @@ def _values(rows: list[tuple[Any, ...]], results: Any) -> list[tuple[Any, ...]]:
 
 def _typed(table: Any, types: dict[str, str], source: str) -> Any:
     """pandapower would read an empty flag, or the text FALSE, as true."""
-    if types and (table.index.hasnans or table.index.has_duplicates):
-        raise InputError(f"{source}: each row needs an index of its own in the first column.")
     for column in table.columns:
         values, kind = table[column], types.get(column, "")
         if column in _JSON_COLUMNS:
-            table[column] = [json.dumps(vet(parse_json(cell or "null", source), source)) for cell in values]
+            # pandapower writes a missing value, such as a bus's place, as NaN, and then cannot read that.
+            texts = ("null" if not cell or (column == "geo" and "NaN" in cell) else cell for cell in values)
+            table[column] = [json.dumps(vet(parse_json(text, source), source)) for text in texts]
             continue
         if kind.startswith("bool"):
             typed, needed = values.map(lambda cell: _FLAGS.get(str(cell).strip().lower())), "TRUE or FALSE"

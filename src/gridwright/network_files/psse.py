@@ -37,7 +37,11 @@ _NOT_CARRIED = ("VSC DC", "impedance correction", "multi-terminal DC", "FACTS", 
 def _read_records(path: Path) -> tuple[str, Records]:
     """The text for pypowsybl, and each section's lines as fields. Refuses what pypowsybl would drop silently."""
     text = read_bytes(path).decode("utf-8-sig", errors="replace")  # only names can hold other than ASCII
-    lines = [line for line in text.replace("\N{NO-BREAK SPACE}", " ").splitlines() if not line.startswith("@!")]
+    text = re.sub("[\0\x1a\xa0]", " ", text)  # padding, DOS's end of file and no-break spaces
+    if control := re.search("[\x01-\x08\x0e-\x1b]", text):
+        line_number = text.count("\n", 0, control.start()) + 1
+        raise InputError(f"{path}: line {line_number} has the control character {control[0]!r}. Remove it.")
+    lines = [line for line in text.splitlines() if not line.startswith("@!")]
     if not lines or len(header := _fields(lines[0])) < 3:
         raise InputError(f"{path}: not PSS/E RAW, as its first line gives no version.")
     names = _SECTIONS.split(",")
