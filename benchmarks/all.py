@@ -1,19 +1,39 @@
-"""Runs every benchmark in turn. Use a machine that is otherwise idle."""
+"""Runs every benchmark in turn, in about 20 minutes. Use a machine that is otherwise idle.
+
+Each peer has an environment of its own, so that it cannot move the versions that Gridwright is tested with.
+INSPECT_PYTHON names a Python that has Inspect AI, and PYPSA_PYTHON one that has PyPSA.
+"""
 
 import argparse
+import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-if __name__ == "__main__":
+PEERS = {"INSPECT_PYTHON": "inspect-ai and openai", "PYPSA_PYTHON": "pypsa"}
+LEFT_OUT = ("_", "all.py", "small_model")  # by the start of the name. Training a small model takes an hour
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="A smoke run on small inputs.")
-    options, here, failed = ["--quick"] * parser.parse_args().quick, Path(__file__).resolve(), []
-    for script in sorted(set(here.parent.glob("[!_]*.py")) - {here}):
+    options, folder, failed = ["--quick"] * parser.parse_args().quick, Path(__file__).resolve().parent, []
+    for variable, packages in PEERS.items():
+        if not (python := shutil.which(os.environ.get(variable, ""))):
+            parser.error(f"set {variable} to a Python that has {packages}.")
+        os.environ[variable] = str(Path(python).absolute())  # the scripts change folder
+    first_s = time.perf_counter()
+    for script in sorted(each for each in folder.glob("*.py") if not each.name.startswith(LEFT_OUT)):
         print(f"\n== {script.name}", flush=True)
         started_s = time.perf_counter()
-        if subprocess.run([sys.executable, script, *options], cwd=here.parents[1]).returncode:
+        if subprocess.run([sys.executable, script, *options], cwd=folder.parent).returncode:
             failed.append(script.name)
         print(f"({time.perf_counter() - started_s:.0f} s)", flush=True)
+    print(f"\nAll took {(time.perf_counter() - first_s) / 60:.1f} minutes.")
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()

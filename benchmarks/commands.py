@@ -1,100 +1,197 @@
-"""Each command as a user runs it, start-up included, and its Python call in a process that is already warm.
+"""Each command as a user runs it, and its Python call, on a small and a large input.
 
-Inputs are made here, with seeds and networks that the other benchmarks and the tests do not use.
+A command is a new process, so its time includes start-up. A call is made in this process, whose imports and solver
+workers are warm. Times are on the wall clock, of one run each. startup.py has the commands of the edit-and-run loop.
 """
 
 import argparse
 import contextlib
 import json
+import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import _inputs
+import psutil
 
 import gridwright as g
 
-# The command, and the same work as a call. Later lines read what earlier ones wrote.
-SMALL = [
+GRIDWRIGHT = str(Path(sys.executable).with_name("gridwright"))
+FORMATS = ("json", "xlsx", "raw", "uct", "zip")
+CLIENT = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "timer", "version": "1"}}
+
+# A command and the same work as a call, where there is one. Later lines read what earlier ones wrote.
+Work = list[tuple[str, Callable[[], object] | None]]
+
+
+def last_episode(run: str) -> str:
+    return g.list_episodes(run)[0][-1].id
+
+
+def fetch(url: str) -> None:
+    build_opener(ProxyHandler({})).open(url).read()
+
+
+def view(run: str) -> None:
+    with g.view(run) as viewer:
+        fetch(viewer.url)
+
+
+def make_env(task: str, steps: int, **keys: object) -> None:
+    env = g.make_env(task, **keys)
+    for seed in range(steps):
+        env.reset(seed=seed)
+        env.step("Real power: 400 MW. Reactive power: 200 Mvar.")
+    env.close()
+
+
+def reading(run: str, word: str) -> Work:
+    """What can be done with a stored run. {run} in a command stands for the id of that run's last episode."""
+    return [
+        (f"show {run}", lambda: g.list_episodes(run)),
+        (f"show {run} --search {word}", lambda: g.search(run, word)),
+        (f"view {run}", lambda: view(run)),
+        (f"export {run} --format parquet", lambda: g.export_file(run, "parquet")),
+        (f"export-chats {run} --out {run}-chats", lambda: g.export_chats(run, f"{run}-chats-py")),
+        (f"report {run}", lambda: g.report(run)),
+        (f"verify {run}", lambda: g.verify(run)),
+        (f"rescore {run} --out {run}-again", lambda: g.rescore(run, out=f"{run}-again-py")),
+        (f"fork {run} {{{run}}} --at 1 --out {run}-fork", lambda: g.fork(run, last_episode(run), at=1, out=f"{run}-f")),
+    ]
+
+
+def own_task(count: int) -> Work:
+    keys = {"task": "line_loss", "data": str(count)}
+    options = f"--task line_loss --data {count}"
+    return [
+        (f"run loss{count}.toml", lambda: g.run(f"loss{count}.toml", out=f"loss{count}-py")),
+        (f"score kw{count}.jsonl {options}", lambda: g.score(f"kw{count}.jsonl", **keys)),
+        (f"verify {count} --task line_loss", lambda: g.verify(str(count), task="line_loss")),
+    ]
+
+
+def opf(*names: str) -> Work:
+    return [(f"opf {name}.yaml", lambda name=name: g.solve_opf(f"{name}.yaml")) for name in names]
+
+
+SMALL: Work = [
     ("--help", None),
     ("list", g.list_names),
     ("init start", lambda: g.init("start-py")),
-    ("run ieee118-anthropic --dry-run --data ieee118", lambda: g.dry_run("ieee118-anthropic", data="ieee118")),
     (
-        "run quickstart --data pegase89 --limit 1 --out r1",
-        lambda: g.run("quickstart", data="pegase89", limit=1, out="p1"),
+        "run quickstart --data pegase89 --case G0003 --out r1",
+        lambda: g.run("quickstart", data="pegase89", cases=["G0003"], out="r1-py"),
     ),
-    ("show r1", lambda: g.list_episodes("r1")),
-    ("export r1", lambda: list(g.export("r1"))),
-    ("report r1", lambda: g.report("r1")),
-    ("verify r1", lambda: g.verify("r1")),
-    ("score 1.jsonl --data pegase89", lambda: g.score("1.jsonl", data="pegase89")),
+    *reading("r1", "shunt"),
+    ("mcp three_bus --limit 1 --out m1", None),
+    ("make_env: three_bus, 1 reset and step", lambda: make_env("three_bus", 1)),
+    ("score moves1.jsonl --data pegase89", lambda: g.score("moves1.jsonl", data="pegase89")),
+    *own_task(3),
     ("restore case57.json", lambda: g.restore("case57.json")),
-    ("opf case57.yaml", lambda: g.solve_opf("case57.yaml")),
-    ("generate three-bus --count 10 --out t1", lambda: g.generate_three_bus("t2", count=10)),
-    ("generate opf --count 8 --seed 91 --out o1", lambda: g.generate_opf("o2", count=8, seed=91)),
-    ("generate restore --grid case39 --count 2 --out g1", lambda: g.generate_restore("case39", "g2", count=2)),
+    *opf("case57", *(f"{each}16" for each in FORMATS)),
+    ("generate three-bus --count 10 --out t1", lambda: g.generate_three_bus("t1-py", count=10)),
+    ("generate opf --count 8 --seed 91 --out o1", lambda: g.generate_opf("o1-py", count=8, seed=91)),
+    ("generate restore --grid case39 --count 2 --out g1", lambda: g.generate_restore("case39", "g1-py", count=2)),
 ]
-LARGE = [
-    ("run quickstart", lambda: g.run("quickstart", out="p2")),
-    ("score 460.jsonl --data pegase89", lambda: g.score("460.jsonl", data="pegase89")),
+LARGE: Work = [
+    ("generate three-bus --count 500 --seed 91 --out t2", lambda: g.generate_three_bus("t2-py", count=500, seed=91)),
+    ("run three-bus --data t2 --out r2", lambda: g.run("three-bus", data="t2", out="r2-py")),
+    (
+        "run three-bus --data t2 --case T400 --out r3",
+        lambda: g.run("three-bus", data="t2", cases=["T400"], out="r3-py"),
+    ),
+    *reading("r2", "slack"),
+    ("mcp restore --data pegase89 --out m2", None),
+    ("make_env: restore, 20 resets and steps", lambda: make_env("restore", 20, data="pegase89")),
+    ("score moves138.jsonl --data pegase89", lambda: g.score("moves138.jsonl", data="pegase89")),
+    *own_task(1000),
     ("restore case2869pegase.json", lambda: g.restore("case2869pegase.json")),
-    ("opf case3120sp.yaml", lambda: g.solve_opf("case3120sp.yaml")),
-    ("generate three-bus --count 500 --seed 91 --out t3", lambda: g.generate_three_bus("t4", count=500, seed=91)),
-    ("run three-bus --data t3 --out r2", lambda: g.run("three-bus", data="t3", out="p3")),
-    ("show r2", lambda: g.list_episodes("r2")),
-    ("export r2 --format parquet", lambda: g.export_file("r2", "parquet")),
-    ("report r2", lambda: g.report("r2")),
-    ("verify r2", lambda: g.verify("r2")),
-    ("run opf-spec --graph oracle --out r3", lambda: g.run("opf-spec", graphs=["oracle"], out="p4")),
-    ("generate opf --count 200 --seed 92 --out o3", lambda: g.generate_opf("o4", count=200, seed=92)),
-    ("export-chats o3 --out c1", lambda: g.export_chats("o3", "c2")),
+    *opf("case3120sp", *(f"{each}1600" for each in FORMATS)),
+    ("run opf-spec --graph oracle --out r4", lambda: g.run("opf-spec", graphs=["oracle"], out="r4-py")),
+    ("generate opf --count 60 --seed 92 --out o2", lambda: g.generate_opf("o2-py", count=60, seed=92)),
+    ("export-chats o2 --out o2-chats", lambda: g.export_chats("o2", "o2-chats-py")),
 ]
 
 
-def write_inputs() -> None:
-    import pandapower.networks
-
-    for name, factor in ("case57", 1.8), ("case2869pegase", 1.3):
-        net = getattr(pandapower.networks, name)()
-        net.load["scaling"] = net.gen["scaling"] = factor
-        pandapower.to_json(net, f"{name}.json")
-    for name in "case57", "case3120sp":
-        Path(f"{name}.yaml").write_text(f"base_system: {name}")
-    attempts = [
-        {
-            "scenario_id": f"G{n % 46 + 1:04}",
-            "maneuvers": [{"type": "SHUNT_STEP", "shunt_id": (n // 46 + k) % 44, "new_step": 0} for k in range(3)],
-        }
-        for n in range(460)
-    ]
-    for count in 1, 460:
-        Path(f"{count}.jsonl").write_text("\n".join(map(json.dumps, attempts[:count])))
+def write_inputs(*, large: bool) -> None:
+    sizes = [(1, 3, "case57", 1.8, "case57", 4), (138, 1000, "case2869pegase", 1.3, "case3120sp", 40)]
+    for attempts, cases, overloaded, factor, case, side in sizes[: 1 + large]:
+        _inputs.write_restore_attempts(attempts)
+        _inputs.write_task(cases)
+        _inputs.write_overloaded(overloaded, factor)
+        Path(f"{case}.yaml").write_text(f"base_system: {case}")
+        _inputs.write_meshes(side)
 
 
-def time_command(line: str) -> float:
-    started_s = time.perf_counter()
-    finished = subprocess.run([Path(sys.executable).with_name("gridwright"), *shlex.split(line)], capture_output=True)
-    if finished.returncode:
-        raise SystemExit(f"gridwright {line}: {finished.stderr.decode()}")
-    return time.perf_counter() - started_s
+def run_command(line: str) -> None:
+    """`view` runs until it has served its first page, and `mcp` until it has opened its first case."""
+    words = [last_episode(word[1:-1]) if word.startswith("{") else word for word in shlex.split(line)]
+    with tempfile.TemporaryFile("w+") as errors:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+        with subprocess.Popen([GRIDWRIGHT, *words], text=True, **pipes) as process:
+            if words[0] == "view":
+                fetch(process.stdout.readline().strip())
+                process.send_signal(signal.SIGINT)
+            elif words[0] == "mcp":
+                send(process, id=1, method="initialize", params=CLIENT)
+                send(process, method="notifications/initialized")
+                send(process, id=2, method="tools/call", params={"name": "next_case", "arguments": {}})
+            process.communicate()
+        if process.returncode:
+            errors.seek(0)
+            raise RuntimeError(errors.read())
+
+
+def send(server: subprocess.Popen, **message: object) -> None:
+    print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+    if "id" in message and "result" not in (reply := json.loads(server.stdout.readline())):
+        raise RuntimeError(reply)
+
+
+def cpu_s() -> float:
+    """Of this process and all that it has started."""
+    total_s = sum(os.times()[:4])
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            total_s += sum(child.cpu_times()[:4])
+    return total_s
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="The small inputs alone.")
-    work = SMALL if parser.parse_args().quick else SMALL + LARGE
+    parser.add_argument("--cpu", action="store_true", help="CPU time of all processes, for a busy machine.")
+    options, failures = parser.parse_args(), []
+    clock = cpu_s if options.cpu else time.perf_counter
+
+    def timed(work: Callable[..., object] | None, *arguments: object) -> str:
+        if work is None:
+            return ""
+        started_s = clock()
+        try:
+            work(*arguments)
+        except Exception as error:  # so that the other lines are still measured
+            failures.append(f"{line}: {error}")
+            return "failed"
+        return f"{clock() - started_s:.2f} s"
+
+    print(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        write_inputs()
+        write_inputs(large=not options.quick)
         g.run("quickstart", limit=1, out="warm-up")
-        print(f"{'':52}{'command':>9}{'call':>9}   (targets: --help and list 0.3 s, quickstart 60 s)")
-        for line, call in work:
-            command_s, started_s = time_command(line), time.perf_counter()
-            if call:
-                call()
-            call_s = f"{time.perf_counter() - started_s:8.2f}s" if call else ""
-            print(f"{line:52}{command_s:8.2f}s{call_s}", flush=True)
+        for size, lines in [("Small", SMALL), ("Large", LARGE)][: 1 if options.quick else None]:
+            print(f"{size + ' inputs':56}{'command':>9}{'call':>9}")
+            for line, call in lines:
+                command = None if line.startswith("make_env") else run_command
+                print(f"{line:56}{timed(command, line):>9}{timed(call):>9}", flush=True)
+    sys.exit("\n".join(failures) or 0)
 
 
 if __name__ == "__main__":

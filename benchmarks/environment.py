@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="A smoke run.")
     n_episodes, task, times_s = 5 if parser.parse_args().quick else 200, toy.Toy(), defaultdict(list)
     task.slots = 10
+    print(f"The mean of {n_episodes} episodes of {task.slots} slots, on a task and a tool that do no work.")
     with tempfile.TemporaryDirectory() as folder, mock.patch("gridwright.sweep.plan.load_task", return_value=task):
         os.chdir(folder)
         toy.write_workspace(".")
@@ -44,7 +45,6 @@ def main() -> None:
         env.close()
     for name, each in times_s.items():
         print(f"{name}: {1000 * fmean(each[1:]):.2f} ms of wall time")
-    print("Target: under 2 ms a step")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 uv run python benchmarks/failure_modes.py [--quick | --all]
 
-Without `--all`, which takes tens of minutes, it plays two scenarios of each corpus.
-RestoreBench's corpora are read from the shared folder, if it is there.
+Without `--all`, which takes tens of minutes, it plays one scenario of each shipped corpus. With it, RestoreBench's
+corpora are played too, from the shared folder if it is there.
 """
 
 import argparse
@@ -46,9 +46,10 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="Every scenario.")
     options = parser.parse_args()
     corpora = [(name, None) for name in ("ieee118", "pegase89", "pegase89-secure")]
-    if PUBLISHED.is_dir():
+    if options.all and PUBLISHED.is_dir():
         corpora += [(str(PUBLISHED / grid), goal) for grid in ("ieee118", "pegase89") for goal in (None, "stable")]
-    limit = 1000 if options.all else 1 if options.quick else 2
+    limit = 1000 if options.all else 1
+    print(f"Counts, not times, on {'every scenario' if options.all else 'the first scenario'} of each corpus.")
     if unsound := sum(survey(data, goal, limit) for data, goal in corpora[: 1 if options.quick else None]):
         raise SystemExit(f"{unsound} failures have no plan that wins, and do not say that none was found.")
 

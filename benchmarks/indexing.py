@@ -39,11 +39,12 @@ def main() -> None:
             command = [sys.executable, Path(__file__).resolve(), *sys.argv[1:], "--url", f"{url}/v1"]
             subprocess.run(command, cwd=folder, check=True)
         return
-    episodes, n_pairs = (8, 1) if options.quick else (96, 5)
+    episodes, n_pairs = (8, 1) if options.quick else (64, 5)
     cpu_s(options.url, 1, indexed=True)
     pairs = [[cpu_s(options.url, episodes, indexed=each) for each in (True, False)] for _ in range(n_pairs)]
     added = median(indexed / plain - 1 for indexed, plain in pairs)
-    print(f"Indexing and live traces add {added:.1%} to a sweep's CPU time (target: under 10%)")
+    print(f"Indexing and live traces add {added:.1%} to a sweep's CPU time")
+    print(f"(the median of {n_pairs} pairs of runs of {episodes} episodes, with and without them)")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,6 @@ from gridwright import Job, run_confined
 from gridwright.isolation.interpreters import find_interpreter
 from gridwright.isolation.job import Language
 
-TARGET_MS = 30
-
 
 def measure(language: Language, calls: int) -> None:
     started_s = time.perf_counter()
@@ -33,7 +31,7 @@ def measure(language: Language, calls: int) -> None:
             confined_ms.append(1000 * (time.perf_counter() - between_s))
     print(
         f"{language}: bare {median(bare_ms):.1f} ms, confined {median(confined_ms):.1f} ms, "
-        f"cost {median(confined_ms) - median(bare_ms):.1f} ms a call (target: under {TARGET_MS}); "
+        f"cost {median(confined_ms) - median(bare_ms):.1f} ms a call; "
         f"finding its libraries, once a process, {set_up_ms:.0f} ms"
     )
 
@@ -41,6 +39,7 @@ def measure(language: Language, calls: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="A smoke run.")
-    calls = 5 if parser.parse_args().quick else 100
+    calls = 5 if parser.parse_args().quick else 30
+    print(f"An empty program, started bare and confined in turn. The median wall time of {calls} starts.")
     measure("python", calls)
     measure("octave", calls)

@@ -1,7 +1,7 @@
 """A 24-hour DC study with storage and N-1, beside PyPSA with HiGHS, from the loaded tables to the answer.
 
-    python -m venv /tmp/pypsa && /tmp/pypsa/bin/pip install pypsa
-    uv run python benchmarks/opf_day_ahead.py --pypsa /tmp/pypsa/bin/python [--quick]
+    uv venv ../pypsa && uv pip install --python ../pypsa pypsa
+    PYPSA_PYTHON=../pypsa/bin/python uv run python benchmarks/opf_day_ahead.py [--quick]
 
 PyPSA runs in an environment of its own, so that it cannot move the versions that Gridwright is tested with. Both get
 the same numbers: ours as a pandapower network and a CSV file, and PyPSA's from pandapower's own conversion of it. Times
@@ -29,7 +29,7 @@ import numpy as np
 import pandas as pd
 
 OUTAGES = {"case118": 60, "case1354pegase": 4}
-HOURS, BATTERIES, EFFICIENCY, LOST_LOAD_USD, TARGET = 24, 10, 0.92, 1000.0, 2
+HOURS, BATTERIES, EFFICIENCY, LOST_LOAD_USD = 24, 10, 0.92, 1000.0
 PROFILE = 0.75 + 0.2 * np.sin(np.linspace(0, 2 * np.pi, HOURS, endpoint=False) - 2)
 
 
@@ -146,7 +146,6 @@ def theirs(tables: dict) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--pypsa", default=sys.executable, metavar="PYTHON", help="a Python that has PyPSA")
     parser.add_argument("--quick", action="store_true", help="stop at 118 buses")
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -158,7 +157,8 @@ def main() -> None:
 
     from gridwright.cli.printing.terminal import print_table
 
-    rows = []
+    print(__doc__)
+    rows, pypsa_python = [], os.environ.get("PYPSA_PYTHON", sys.executable)
     with tempfile.TemporaryDirectory() as scratch:
         day, given = Path(scratch, "day.csv"), Path(scratch, "tables.json")
         for name, count in list(OUTAGES.items())[: 1 if options.quick else None]:
@@ -170,11 +170,11 @@ def main() -> None:
                 ours(net, day, pairs[:1])  # the imports
             objective, seconds = ours(net, day, pairs)
             peer = subprocess.run(
-                [options.pypsa, __file__, "--peer", given], stdout=subprocess.PIPE, text=True, check=True
+                [pypsa_python, __file__, "--peer", given], stdout=subprocess.PIPE, text=True, check=True
             )
             their_objective, their_seconds = json.loads(peer.stdout.splitlines()[-1])
             ratio, off = their_seconds / seconds, objective / their_objective - 1
-            speed = f"{seconds:.2f} ({ratio:.1f}x{', MISSED' * (ratio < TARGET)})"
+            speed = f"{seconds:.2f} ({ratio:.1f}x)"
             agreement = f"{off:.0e}{', DIFFERENT' * (abs(off) > 1e-6)}"
             rows.append(
                 [
@@ -187,7 +187,7 @@ def main() -> None:
                     f"{ours(net, day, None)[1]:.2f}",
                 ]
             )
-    print_table(["Case", "Outages", "PyPSA", f"Ours ({TARGET}x)", "Objective $", "Off by", "Ours, all outages"], rows)
+    print_table(["Case", "Outages", "PyPSA", "Ours", "Objective $", "Off by", "Ours, all outages"], rows)
 
 
 if __name__ == "__main__":

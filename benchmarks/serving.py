@@ -36,5 +36,6 @@ async def play(target: str) -> None:
 
 
 if __name__ == "__main__":
+    print("An MCP client opens each case and gives it up. A repeat is a line that the connection has already carried.")
     for each in TARGETS[:1] if "--quick" in sys.argv else TARGETS:
         asyncio.run(play(each))

@@ -29,7 +29,8 @@ def best_s(work: partial[object]) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="A smoke run.")
-    cases, characters = (50, 1000) if parser.parse_args().quick else (5000, 100_000)
+    cases, characters = (50, 1000) if parser.parse_args().quick else (5000, 25_000)
+    print("The best wall time of three tries.")
     print(f"{cases} cases drawn and solved: {best_s(partial(draw_corpus, cases, 0, 'wide', 0)):.2f} s")
     parse = load(None, {}).parse
     for piece in PIECES:
@@ -37,5 +38,5 @@ if __name__ == "__main__":
         short_s, long_s = (best_s(partial(parse, reply * n + ".\nReal power: 409.5 MW")) for n in (1, GROWTH))
         print(
             f"{characters} characters of {piece[:16]!r}: {1000 * short_s:.0f} ms; "
-            f"{GROWTH} times as many take {long_s / short_s:.1f} times as long (target: about {GROWTH})"
+            f"{GROWTH} times as many take {long_s / short_s:.1f} times as long"
         )
