@@ -89,7 +89,9 @@ def _load(network: Network, *, lean: bool) -> Any:
         entries = vet(entries, network.source)
     except RecursionError as error:
         raise InputError(f"{network.source}: the JSON is nested too deeply.") from error
-    if lean:  # empty tables and old results take most of the loading time, and change no power flow
+    # Empty tables take most of the loading time. The net that is filled in already has the standard ones.
+    entries = {name: value for name, value in entries.items() if not _is_as_new(name, value)}
+    if lean:  # other empty tables and old results change no power flow
         entries = {name: value for name, value in entries.items() if not (name[:4] == "res_" or _is_empty(value))}
     document = {"_module": _NET[0], "_class": _NET[1], "_object": entries} if is_tagged else entries
     # Converting an older format builds several empty networks, which costs more than all the rest.
@@ -135,6 +137,20 @@ def _model_net() -> Any:
 
 def _is_empty(value: Any) -> bool:
     return isinstance(value, dict) and tag_of(value) in TABLES and value["_object"].endswith('"data": []}')
+
+
+def _is_as_new(name: str, value: Any) -> bool:
+    """Whether a table is empty, with just the columns and types that pandapower gives it in a new network."""
+    if not (_is_empty(value) and (types := _standard_types().get(name))):
+        return False
+    is_plain = not any(setting for key, setting in value.items() if key.startswith(("index_", "column_", "is_multi")))
+    return is_plain and value.get("dtype") == types and json.loads(value["_object"])["columns"] == list(types)
+
+
+@cache
+def _standard_types() -> dict[str, dict[str, str]]:
+    tables = {name: table for name, table in _model_net().items() if hasattr(table, "columns")}
+    return {name: {column: str(kind) for column, kind in table.dtypes.items()} for name, table in tables.items()}
 
 
 def tag_of(node: dict[str, Any]) -> Tag:

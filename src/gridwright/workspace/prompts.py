@@ -10,12 +10,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from jinja2 import (
+    BaseLoader,
+    BytecodeCache,
     ChoiceLoader,
     DictLoader,
     FileSystemLoader,
@@ -24,6 +27,7 @@ from jinja2 import (
     UndefinedError,
     meta,
 )
+from jinja2.bccache import Bucket
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gridwright.errors import InputError, suggest
@@ -77,16 +81,7 @@ class Templates:
             *(each / "default" for each in roots[:-1]),
             *(roots[-1] / level for level in (task, "default")),
         ]
-        self._jinja = ImmutableSandboxedEnvironment(
-            loader=ChoiceLoader([DictLoader(self._texts), FileSystemLoader(self.folders, encoding="utf-8-sig")]),
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-            auto_reload=False,
-            cache_size=-1,
-        )
-        self._jinja.filters |= {"json": to_json, "exact": _exact}
+        self._jinja = _environment(DictLoader(self._texts), FileSystemLoader(self.folders, encoding="utf-8-sig"))
         self._briefs: dict[str, str] = {}
         self._role_templates: dict[str, str] = {}
         self._reached: set[str] = set()
@@ -162,14 +157,13 @@ class Templates:
                 raise InputError(f"{path}, line {error.lineno}: {error.message}") from error
             if name in role_templates and "user" not in blocks:
                 raise InputError(f"{path}: has no user block. Put the request in {{% block user %}}.")
-            found[name] = self._digest(text)
-            referenced = list(meta.find_referenced_templates(self._jinja.parse(text)))
+            found[name], referenced = _digest(text), _referenced(text)
             waiting += filter(None, referenced)
             any_may_be_used |= None in referenced  # a computed name
         for name in self._jinja.list_templates() if any_may_be_used else ():
             if name not in found and not is_litter(Path(name)) and (path := self.path(name)):
                 with suppress(InputError, TemplateSyntaxError):  # such a file fails the episode that includes it
-                    found[name] = self._digest(self._text(path, name))
+                    found[name] = _digest(self._text(path, name))
                     self._jinja.get_template(name)  # held from now on, so an edit during the run has no effect
         self._reached |= found.keys()
         instructions = {f"prompt {self.name}": digest(self._instructions)} if self._instructions else {}
@@ -177,11 +171,6 @@ class Templates:
 
     def _text(self, path: Path, name: str) -> str:
         return self._texts[name] if name in self._texts else read_text(path)
-
-    def _digest(self, text: str) -> str:
-        """A hash of a template that ignores its comments and line endings."""
-        tokens = [token[1:] for token in self._jinja.lex(text) if not token[1].startswith("comment")]
-        return digest([(kind, "".join(value for _, value in run)) for kind, run in groupby(tokens, itemgetter(0))])
 
     def _file_name(self, name: str) -> str:
         if name in self._texts:
@@ -194,6 +183,46 @@ class Templates:
         if role not in self._role_templates:
             self._role_templates[role] = f"{role}.j2" if self.path(f"{role}.j2") else _ANY_ROLE
         return self._role_templates[role]
+
+
+class _CompiledTemplates(BytecodeCache):
+    """Keeps compiled templates for the next campaign in this process. Jinja checks each against its source."""
+
+    _code: dict[str, bytes] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.bytecode_from_string(self._code.get(bucket.key, b""))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._code[bucket.key] = bucket.bytecode_to_string()
+
+
+def _environment(*loaders: BaseLoader) -> ImmutableSandboxedEnvironment:
+    jinja = ImmutableSandboxedEnvironment(
+        loader=ChoiceLoader(loaders),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        cache_size=-1,
+        bytecode_cache=_CompiledTemplates(),
+    )
+    jinja.filters |= {"json": to_json, "exact": _exact}
+    return jinja
+
+
+@lru_cache(maxsize=256)
+def _digest(text: str) -> str:
+    """A hash of a template that ignores its comments and line endings."""
+    tokens = [token[1:] for token in _environment().lex(text) if not token[1].startswith("comment")]
+    return digest([(kind, "".join(value for _, value in run)) for kind, run in groupby(tokens, itemgetter(0))])
+
+
+@lru_cache(maxsize=256)
+def _referenced(text: str) -> tuple[str | None, ...]:
+    """The templates that a template includes or extends. None stands for a name that is computed."""
+    return tuple(meta.find_referenced_templates(_environment().parse(text)))
 
 
 def _tidy(text: str) -> str:

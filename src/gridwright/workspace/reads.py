@@ -76,7 +76,8 @@ class Reads:
         changed = {path for path, seen in touched.items() if file_digest(path) != seen.digest}
         self._seen.update({path: seen._replace(stat=_stat(path)) for path, seen in touched.items()})
         # An edit to a part's own file leaves the modules that it imports as they are.
-        stale = changed.union(*(files for home in self._code if ((files := self._reach(home)) - {home}) & changed))
+        homes = self._code if changed else ()
+        stale = changed.union(*(files for home in homes if ((files := self._reach(home)) - {home}) & changed))
         forgotten = False
         for name, module in list(sys.modules.items()) if stale else ():
             file = getattr(module, "__dict__", {}).get("__file__")
