@@ -1,5 +1,7 @@
 """Runs `restore`, and has plain pandapower judge the file that it writes."""
 
+import json
+
 import pandapower as pp
 import pytest
 from pandapower.topology import unsupplied_buses
@@ -23,12 +25,22 @@ def is_secure(net):
     return bool(net.res_bus.vm_pu.dropna().round(8).between(0.9, 1.1).all())
 
 
+def loaded(path):
+    """By plain pandapower, less the empty tables, which take most of its time."""
+    document = json.loads(path.read_text())
+    tables = document["_object"]
+    document["_object"] = {
+        name: each for name, each in tables.items() if '"data":[]}' not in str(each).replace(" ", "")
+    }
+    return pp.from_json_string(json.dumps(document), convert=True)
+
+
 def repaired(grid, folder, **options):
     """The report, and the written network as plain pandapower solves it. `grid` is a network or a path."""
     path = saved(grid, folder) if isinstance(grid, pp.pandapowerNet) else grid
     report = gridwright.restore(path, out=folder / "repaired.json", **options)
     assert report.restored
-    mended = pp.from_json(folder / "repaired.json")
+    mended = loaded(folder / "repaired.json")
     assert solves(mended)
     assert not set(mended.load.bus[mended.load.in_service]) & unsupplied_buses(mended)
     assert report.min_vm_pu == pytest.approx(mended.res_bus.vm_pu.min(), abs=1e-6)
