@@ -37,16 +37,31 @@ FROM cells LEFT JOIN outcomes ON cell = id ORDER BY cells.rowid
 
 @dataclass(frozen=True)
 class Report:
-    folder: Path  # the first run's
+    """What `report` returns.
+
+    Attributes:
+        folder: The first run's folder.
+        runs: The runs' names.
+        arms: Each arm's counts, success rate and spending.
+        comparisons: One for every two arms that differ in just one thing, the clearest difference first.
+        tables: The tables behind the figures.
+        modes: The failure modes that were found.
+        notices: Anything that the reader should be told.
+        page: The path of `report.html`.
+        figures: The folder of charts and CSV files.
+        listings: Each run's episodes, for the page's links.
+    """
+
+    folder: Path
     runs: Sequence[str]
     arms: Sequence[ArmSummary]
     comparisons: Sequence[Comparison]
-    tables: Sequence[Table]  # those with no rows are skipped
-    modes: Sequence[Mode]  # those that were found
+    tables: Sequence[Table]
+    modes: Sequence[Mode]
     notices: Sequence[str]
     page: Path
     figures: Path
-    listings: Mapping[Path, Sequence[EpisodeSummary]] = field(repr=False)  # by run, for the page's links
+    listings: Mapping[Path, Sequence[EpisodeSummary]] = field(repr=False)
 
     @property
     def cost_usd(self) -> float | None:

@@ -27,28 +27,56 @@ CaseKey = tuple[str, str]  # a case's id and its version, so that an edited case
 
 @dataclass(frozen=True)
 class ArmSummary:
+    """One arm's results. In every rate, each case has the same weight.
+
+    Attributes:
+        key: The arm's id.
+        label: What tables call it.
+        arm: Its graph, model, tools, prompt and settings.
+        planned: The number of its episodes.
+        scored: How many have a score.
+        pending: How many have none, for any reason.
+        crashed: Of those pending, how many ended in an error of a tool or the harness.
+        removed: Of those pending, how many are no longer in the campaign.
+        unscored: Of those pending, how many were started.
+        flagged: Of those scored, how many were on faulty cases. They are left out of the success rate.
+        cases: The number of cases behind the success rate.
+        successes: The number of successes on those cases.
+        success_rate: From 0 to 1, or None if nothing is scored.
+        interval: Its 95% interval.
+        success_range: The rate if every unscored episode fails, and if every one succeeds.
+        other_rates: The task's own rates, by name.
+        other_ranges: Their ranges, as in `success_range`.
+        per_success: What one success takes in `moves`, `tokens`, `cost_usd` and `time_s`. Each has a `value` and an
+            `interval`. One that is unknown is absent.
+        statuses: The number of episodes with each status.
+        primary_causes: The number of failures with each cause, the largest share first.
+        cause_shares: Each cause's share of the failure rate.
+        cost_usd: The cost of all its finished episodes, scored or not. None if a price is unknown.
+    """
+
     key: str
     label: str
     arm: Arm
     planned: int
     scored: int
-    pending: int  # all that are not scored
-    crashed: int  # of those pending, the ones that ended in a tool's or the harness's error
-    removed: int  # of those pending, the ones that the latest plan no longer holds
-    unscored: int  # of those pending, the ones that were started: they crashed, or were left part-way
-    flagged: int  # scored, but on faulty cases, and so left out of the success rate
-    cases: int  # behind the success rate
+    pending: int
+    crashed: int
+    removed: int
+    unscored: int
+    flagged: int
+    cases: int
     successes: int
     success_rate: float | None
-    interval: Interval | None  # 95%
-    success_range: Interval | None  # the rate if every unscored episode fails, and if every one succeeds
+    interval: Interval | None
+    success_range: Interval | None
     other_rates: dict[str, float]
     other_ranges: dict[str, Interval]
-    per_success: dict[str, Estimate]  # by the names in MEASURES; one that is unknown is absent
+    per_success: dict[str, Estimate]
     statuses: dict[str, int]
-    primary_causes: dict[str, int]  # failed episodes, with the largest share first
+    primary_causes: dict[str, int]
     cause_shares: dict[str, float]
-    cost_usd: float | None  # of all that was run, scored or not
+    cost_usd: float | None
 
     @property
     def to_run(self) -> int:

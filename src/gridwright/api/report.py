@@ -27,11 +27,17 @@ _REVIEWS_AT_ONCE = 16
 
 @collecting_rarely()
 def report(*runs: str | Path, recompute: bool = False, replaced: bool = False, out: str | Path | None = None) -> Report:
-    """Writes report.html and figures/ into `out`, or else the first run's folder, and gives what they say.
+    """Work out the statistics of one or more runs, and write `report.html` and `figures/`.
 
-    For a read-only run they go to `<run>-report` in the working folder. No file of the user's is overwritten.
-    `replaced` adds the episodes that an edit has replaced.
-    `recompute` first applies today's failure rules to the stored episodes, and weighs any that lack their regret.
+    Args:
+        *runs: Each run's folder, or its campaign's name.
+        recompute: First apply today's failure rules to the stored episodes, and redo any review that crashed.
+        replaced: Include the episodes that an edit has replaced.
+        out: The folder to write into. By default it is the first run's, or `<run>-report` if that is read-only. No file
+            of yours is overwritten.
+
+    Raises:
+        InputError: A run cannot be read, the runs were measured in different ways, or the files cannot be written.
     """
     from gridwright.analysis.report_files import write_report
 
@@ -49,9 +55,17 @@ def report(*runs: str | Path, recompute: bool = False, replaced: bool = False, o
 
 
 def view(run: str | Path | None = None, *, port: int = 0) -> "Viewer":
-    """Starts the viewer in the background, at its `url`. Port 0 takes any that is free.
+    """Start the viewer in the background.
 
-    With no `run`, it shows every run under the working folder.
+    Args:
+        run: A run's folder, or its campaign's name. With none, it shows every run under the working folder.
+        port: The port on 127.0.0.1. With 0, any free port is taken.
+
+    Returns:
+        The viewer. Open its `url` in a browser. It stops at `close()`, or at the end of a `with` block.
+
+    Raises:
+        InputError: The run cannot be read, or the port is in use.
     """
     from gridwright.analysis.viewer.server import Viewer
 

@@ -111,10 +111,19 @@ def open_for_running(plan: Plan, folder: Path, cap: Cap | None = None, *, rerun_
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a run has got.
+
+    Attributes:
+        planned: The number of episodes in all.
+        finished: How many of them are finished.
+        spent_usd: What the whole run has cost, on models whose price is known.
+        unpriced_calls: The calls of unknown cost since this start.
+    """
+
     planned: int
     finished: int
-    spent_usd: float  # by the whole run, on models whose price is known
-    unpriced_calls: int  # since this start
+    spent_usd: float
+    unpriced_calls: int
 
 
 async def run_plan(
