@@ -23,6 +23,8 @@ from support.scripted import ILLEGAL, Scripted, calls, propose, shipped
 from support.stored import arm, outcome, step, write_run
 from support.wire import Call, Completions, Reply
 
+pytestmark = pytest.mark.slow  # each page takes Chromium a second
+
 HOSTILE = "</pre></title></script>'\"><img src=x onerror=window.hit=1><script>window.hit=1</script>{{7*7}}"
 RELEASED = Path(__file__).parents[1] / "released/data/runs"
 WRONG, RIGHT = propose({"number": 7}), propose({"number": 0})

@@ -22,6 +22,8 @@ from gridwright.tasks.protocol import Case
 from gridwright.tasks.records import Finding, Tokens
 from support.stored import arm, outcome, step, write_run
 
+pytestmark = pytest.mark.slow  # each page takes Chromium a second
+
 LONG = "bedrock:arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/" * 2
 ARMS = [
     arm(model=LONG + "one", axes={"params.n": 1}),

@@ -147,6 +147,7 @@ def test_a_one_slot_task_is_served_without_its_answers(workspace):
     assert (crashed["status"], standing(replies[8])["status"]) == ("TOOL_FAILURE", "TOOL_FAILURE")
 
 
+@pytest.mark.slow
 def test_the_rules_are_sent_once_and_again_only_if_asked_for(workspace):
     async def agent():
         async with connected("opf", "--limit", "3") as call:

@@ -1,3 +1,5 @@
+import pytest
+
 import gridwright
 from support.plain_pandapower import is_secure, solved_by_pandapower
 from support.scripted import ILLEGAL, Scripted, calls, outcomes, plan, play, propose, shipped
@@ -63,7 +65,8 @@ def test_each_role_can_have_its_own_model(tmp_path):
 
 def test_random_is_seeded_by_campaign_case_and_repeat(tmp_path):
     def draws(name, **overrides):
-        gridwright.run("quickstart", graphs=["random"], cases=[DEEP], repeats=2, out=tmp_path / name, **overrides)
+        settings = {"graphs": ["random"], "cases": [DEEP], "repeats": 2, "options": {"slots": 1}}
+        gridwright.run("quickstart", out=tmp_path / name, **settings, **overrides)
         return [[step["proposal"] for step in each["steps"]] for each in gridwright.export(tmp_path / name)]
 
     first = draws("a")
@@ -79,6 +82,7 @@ def test_greedy_mends_voltages_once_the_grid_solves(tmp_path):
     assert "STILL_DIVERGED" not in outcomes(episode)
 
 
+@pytest.mark.slow
 def test_beam_wins_where_greedy_loses(tmp_path):
     gridwright.run("quickstart", graphs=["greedy", "beam"], data="pegase89-secure", cases=["G0004"], out=tmp_path)
     episodes = {each["graph"]: each for each in gridwright.export(tmp_path)}

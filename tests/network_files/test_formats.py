@@ -177,7 +177,8 @@ def test_cgmes_3_equipment_that_is_out_of_service_stays_out(powsybl, tmp_path):
 
 @pytest.mark.parametrize("name", ["model", "a.raw", "a.uct", "grid.xlsx"])
 def test_restore_writes_each_format_as_json_with_the_same_voltages(powsybl, workbook, tmp_path, name):
-    cgmes_files(powsybl, tmp_path / "model", "16")
+    if name == "model":
+        cgmes_files(powsybl, tmp_path / "model", "16")
     saved(tmp_path / "a.raw", RAW.read_text().replace("500,'1', 1,", "500,'1', 0,")), saved(tmp_path / "a.uct", UCTE)
     path = workbook[0] if name == "grid.xlsx" else tmp_path / name
     report = restore(path, out=tmp_path / "out.json")

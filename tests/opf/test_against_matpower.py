@@ -8,6 +8,8 @@ from gridwright.opf.cases.reading import find_case, matpower_folder
 from support.octave import run_matpower
 from support.opf_cases import named, patch, run
 
+pytestmark = pytest.mark.slow  # Octave solves every problem
+
 # Capability curves, angle limits, piecewise-linear costs and a gap in the bus numbers.
 AWKWARD = str(matpower_folder() / "lib/t/t_case9_opfv2.m")
 HELPERS = """

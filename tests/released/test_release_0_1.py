@@ -40,7 +40,9 @@ def test_a_run_exports_what_it_did(copy, name):
         assert [key for key in episode if not holds(now[episode["id"]].get(key), episode[key])] == []
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "three_bus")) for name in RUNS]
+)
 def test_a_run_is_shown_reported_and_verified(copy, cli, name):
     run = copy(f"runs/{name}")
     first = next(iter(gridwright.export(run)))

@@ -119,6 +119,7 @@ def test_a_branch_without_impedance_stays_a_tie(tmp_path):
     assert mended.res_line.p_from_mw[5] == pytest.approx(23.79, abs=0.01)  # MATPOWER's, with a tiny reactance
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("left_out", [["/ (Vbase^2 / Sbase)"], ["/ 1e3"], ["/ (Vbase^2 / Sbase)", "/ 1e3"]])
 def test_a_feeder_whose_ohms_or_kilowatts_were_never_converted(left_out, tmp_path):
     def unconverted(text):

@@ -74,6 +74,7 @@ def test_a_migration_that_fails_leaves_version_1_whole():
         assert (list(db.iterdump()), db.execute("PRAGMA user_version").fetchone()) == (before, (1,))
 
 
+@pytest.mark.slow
 def test_an_upgrade_buys_no_finished_episode_again(cli, caplog):
     before = list(gridwright.export(RUN))
     assert (sweep(limit=2), sweep(limit=2)) == (0, 0)

@@ -35,6 +35,7 @@ def table(folder, name):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("campaign", ["opf-spec", "opf-matpower"])
 def test_the_follower_runs_every_topology(run, campaign):
     if campaign == "opf-matpower":

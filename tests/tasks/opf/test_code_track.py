@@ -120,6 +120,7 @@ WRONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RIGHT)
 def test_right_code_passes(cases, name):
     judgement, mistakes = judged(cases, *RIGHT[name])
@@ -127,6 +128,7 @@ def test_right_code_passes(cases, name):
     assert judgement.settings_right == (name != "its own model")  # a comment sets nothing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRONG)
 def test_wrong_or_forged_code_fails_with_its_mistake_named(cases, name):
     sample, code, expected, published = WRONG[name]

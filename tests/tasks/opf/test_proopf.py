@@ -152,6 +152,7 @@ def test_a_folder_that_is_no_data_is_refused(tmp_path):
         load(str(tmp_path), {})
 
 
+@pytest.mark.slow
 def test_the_oracle_passes_every_sound_case_and_changing_nothing_passes_none(tmp_path):
     gridwright.run("opf-spec", out=tmp_path, data=shared("data/proopf"), graphs=["oracle"])
     episodes = {episode["case"]: episode for episode in gridwright.export(tmp_path)}

@@ -35,6 +35,7 @@ def test_a_shipped_corpus_keeps_its_promises(name):
     assert max(a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in combinations(growth, 2)) < 0.995
 
 
+@pytest.mark.slow
 def test_the_exhaustive_search_finds_a_two_move_solution_that_pandapower_accepts():
     scenario = next(each for each in open_corpus("ieee118").scenarios.values() if each.difficulty == "SEQUENTIAL")
     moves = [Maneuver.of(change).model_dump() for change in next(short_solutions(scenario.grid, "stable", 2))]
@@ -82,6 +83,7 @@ def edit(path, change):
     path.write_text(json.dumps(document))
 
 
+@pytest.mark.slow
 def test_verify_names_each_false_claim(cli, tmp_path):
     folder = shutil.copytree(SHIPPED / "ieee118", tmp_path / "corpus")
     first, second, third = [s.id for s in open_corpus("ieee118").scenarios.values() if s.difficulty == "DIRECT"][:3]

@@ -77,6 +77,7 @@ def test_an_idle_move_is_no_fault_in_a_success(tmp_path):
     assert (episode["success"], episode["failure_modes"], episode["search"]) == (True, [], None)
 
 
+@pytest.mark.slow
 def test_nobody_is_blamed_where_no_plan_is_found_from_the_start(tmp_path):
     case, _ = shipped("DEEP")  # its grid solves near 0.65 pu, far below what ten moves could lift into the band
     (episode,) = played_by("random", tmp_path, "ieee118", [case], goal="secure")
@@ -85,6 +86,7 @@ def test_nobody_is_blamed_where_no_plan_is_found_from_the_start(tmp_path):
     assert "was found" in finding["evidence"] and "impossible" not in finding["evidence"]
 
 
+@pytest.mark.slow
 def test_a_witness_that_is_not_stable_is_no_plan_under_the_stable_goal(tmp_path):
     folder = published.folder("ieee118")
     lucky = [each for each in published.expected("ieee118") if not each["stable"]]
@@ -93,6 +95,7 @@ def test_a_witness_that_is_not_stable_is_no_plan_under_the_stable_goal(tmp_path)
     assert [(each["mode"], each["role"]) for each in episode["failure_modes"]] == [("no_plan_found", None)]
 
 
+@pytest.mark.slow
 def test_greedy_the_ranker_and_regret_agree_on_a_move_that_solves_beyond_a_gap(tmp_path):
     (greedy,) = played_by("greedy", tmp_path / "greedy", SECURE, ["G0001"])
     before = [step["proposal"] for step in greedy["steps"][:4]]

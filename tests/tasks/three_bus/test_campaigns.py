@@ -80,6 +80,7 @@ def test_every_role_is_shown_the_format_and_the_exact_data_but_no_answer(tmp_pat
         assert f"{episodes[0]['reference']:.3f}"[:-2] not in prompt
 
 
+@pytest.mark.slow
 def test_the_report_holds_the_papers_measures(on_textbook, tmp_path):
     jacobi = "1 | 0.9825 - j0.0310 | 1.0093 - j0.0182\nReal power: 4.395 pu"
     replies = ["Real power: 411.5 MW", jacobi, "Reactive power: 195 Mvar", "Reactive power: 160 Mvar", "No idea."]
@@ -117,6 +118,7 @@ def test_the_single_agent_has_its_text_sent_back_once_too(on_textbook):
     assert len(model.requests) == 4
 
 
+@pytest.mark.slow
 def test_copies_of_a_question_are_a_cluster_and_a_repeated_case_weighs_no_more(on_textbook, tmp_path):
     reply = "Real power: 409.5 MW\nReactive power: 201 Mvar"  # right, and 12 Mvar off
     on_textbook("PQP", [reply])
