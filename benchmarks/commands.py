@@ -1,7 +1,8 @@
 """Each command as a user runs it, and its Python call, on a small and a large input.
 
 A command is a new process, so its time includes start-up. A call is made in this process, whose imports and solver
-workers are warm. Times are on the wall clock, of one run each. startup.py has the commands of the edit-and-run loop.
+workers are warm. The disk cache starts empty, and the command goes first. Times are on the wall clock, of one run each.
+startup.py has the commands of the edit-and-run loop.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import psutil
 import gridwright as g
 
 GRIDWRIGHT = str(Path(sys.executable).with_name("gridwright"))
+RULE = "builtin:follower"
 FORMATS = ("json", "xlsx", "raw", "uct", "zip")
 CLIENT = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "timer", "version": "1"}}
 
@@ -59,7 +61,10 @@ def reading(run: str, word: str) -> Work:
         (f"show {run} --search {word}", lambda: g.search(run, word)),
         (f"view {run}", lambda: view(run)),
         (f"export {run} --format parquet", lambda: g.export_file(run, "parquet")),
-        (f"export-chats {run} --out {run}-chats", lambda: g.export_chats(run, f"{run}-chats-py")),
+        (
+            f"export-chats {run} --model {RULE} --out {run}-chats",
+            lambda: g.export_chats(run, f"{run}-c", models=[RULE]),
+        ),
         (f"report {run}", lambda: g.report(run)),
         (f"verify {run}", lambda: g.verify(run)),
         (f"rescore {run} --out {run}-again", lambda: g.rescore(run, out=f"{run}-again-py")),
@@ -86,8 +91,8 @@ SMALL: Work = [
     ("list", g.list_names),
     ("init start", lambda: g.init("start-py")),
     (
-        "run quickstart --data pegase89 --case G0003 --out r1",
-        lambda: g.run("quickstart", data="pegase89", cases=["G0003"], out="r1-py"),
+        "run quickstart --case G0001 --case G0002 --graph single_agent --out r1",
+        lambda: g.run("quickstart", cases=["G0001", "G0002"], graphs=["single_agent"], out="r1-py"),
     ),
     *reading("r1", "shunt"),
     ("mcp three_bus --limit 1 --out m1", None),
@@ -184,13 +189,14 @@ def main() -> None:
 
     print(__doc__)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["GRIDWRIGHT_CACHE_DIR"] = f"{scratch}/cache"
         write_inputs(large=not options.quick)
-        g.run("quickstart", limit=1, out="warm-up")
+        g.run("quickstart", cases=["G0003"], graphs=["greedy"], out="warm-up")
         for size, lines in [("Small", SMALL), ("Large", LARGE)][: 1 if options.quick else None]:
-            print(f"{size + ' inputs':56}{'command':>9}{'call':>9}")
+            print(f"{size + ' inputs':72}{'command':>9}{'call':>9}")
             for line, call in lines:
                 command = None if line.startswith("make_env") else run_command
-                print(f"{line:56}{timed(command, line):>9}{timed(call):>9}", flush=True)
+                print(f"{line:72}{timed(command, line):>9}{timed(call):>9}", flush=True)
     sys.exit("\n".join(failures) or 0)
 
 
