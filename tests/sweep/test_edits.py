@@ -237,7 +237,7 @@ IN_A_POOL = "import concurrent.futures; POOL = concurrent.futures.ThreadPoolExec
         ("limit.txt", "{}", "import subprocess", "return subprocess.check_output(['cat', 'limit.txt'], text=True)"),
     ],
 )
-@pytest.mark.parametrize("journalled", [False, True])
+@pytest.mark.parametrize("journalled", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_what_a_tool_loads_is_stamped(workspace, path, text, head, body, journalled):
     workspace("lib/deep/__init__.py", "from .inner import MW")
     workspace("lib/reader.py", "MW = open('limit.txt').read()")
