@@ -20,7 +20,7 @@ def own_pools(monkeypatch):
     """So that the warm workers of other tests are not killed."""
     pools = {}
     monkeypatch.setattr("gridwright.sweep.workers._POOLS", pools)
-    yield
+    yield pools
     for pool in pools.values():
         pool.shutdown(kill_workers=True)
 
@@ -92,3 +92,19 @@ def test_a_wrong_scheduler_address(tmp_path):
     with pytest.raises(gridwright.InputError, match="--scheduler"):
         gridwright.run("quickstart", out=tmp_path / "run", scheduler="nonsense://")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_a_short_run_starts_one_worker_and_long_work_starts_the_rest(own_pools, monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 3)
+    monkeypatch.setattr("gridwright.sweep.workers._WORTH_ALL_CORES_S", 0.3)
+
+    async def work():
+        workers, counts = Workers(), []
+        workers.expect(1)
+        for chore in (chores.nap, 0.01), (chores.nap, 0.02), (chores.burn,), (chores.nap, 0.03):
+            await workers(*chore)
+            counts.append(len(own_pools["shared"]._processes))
+        return counts
+
+    assert asyncio.run(work()) == [1, 1, 1, 3]

@@ -22,9 +22,9 @@ from gridwright.store.schema import EmptyStoreError
 from gridwright.store.store import FILE_NAME, Store
 from gridwright.store.tracing import Tracing
 from gridwright.sweep.campaign import Campaign, errors_naming, find_campaign
-from gridwright.sweep.estimate import QueuedArm, estimate, total_usd
+from gridwright.sweep.estimate import QueuedArm, count_pending, estimate, total_usd
 from gridwright.sweep.gc_tuning import collecting_rarely
-from gridwright.sweep.plan import Plan, make_plan, require_use_for_json_schema
+from gridwright.sweep.plan import Plan, make_plan, prepare_plan, require_use_for_json_schema
 from gridwright.sweep.replacing import match_stored_arms
 from gridwright.sweep.scheduler import Cap, Progress, cap_in_force, open_for_running, replacement_notices, run_plan
 from gridwright.sweep.workers import Workers, open_workers
@@ -82,7 +82,7 @@ def run(
 
     async def work() -> RunResult:
         async with open_workers(scheduler) as workers:
-            plan, folder, cap = await _resolve(campaign, out, overrides, workers, chat_models, offline=False)
+            plan, folder, cap = await _resolve(campaign, out, overrides, workers, chat_models, rerun_old, offline=False)
             growing: dict[str, Trace] = {}
 
             def on_span(cell: str, span: Span) -> None:
@@ -116,7 +116,7 @@ def dry_run(
 
     async def work() -> DryRun:
         workers = Workers()
-        plan, folder, cap = await _resolve(campaign, out, overrides, workers, chat_models, offline=True)
+        plan, folder, cap = await _resolve(campaign, out, overrides, workers, chat_models, rerun_old, offline=True)
         with earlier_run(folder) as store:
             if store:
                 match_stored_arms(plan, store, rerun_old=rerun_old)
@@ -136,6 +136,7 @@ async def _resolve(
     overrides: Mapping[str, Any],
     workers: Workers,
     chat_models: Mapping[str, BaseChatModel] | None,
+    rerun_old: bool,
     *,
     offline: bool,
 ) -> tuple[Plan, Path, Cap]:
@@ -161,12 +162,20 @@ async def _resolve(
     if given_usd is None and cap.usd != chosen.max_cost_usd and cap.usd is not None:
         _LOG.warning("The run's stored cap of $%g holds. --max-cost changes it, and --max-cost inf lifts it.", cap.usd)
     chosen = chosen.model_copy(update={"max_cost_usd": cap.usd})
+    left_out = [name for name in campaign.graphs if name not in chosen.graphs]
     with errors_naming(source):
-        left_out = [name for name in campaign.graphs if name not in chosen.graphs]
-        plan = await make_plan(chosen, workspace, workers, chat_models or {}, offline=offline, graphs_left_out=left_out)
+        plan = await make_plan(
+            chosen, workspace, workers, chat_models or {}, offline=offline, graphs_left_out=left_out, prepare=False
+        )
         if not left_out:
             require_use_for_json_schema(plan)
-    return replace(plan, started_as=started_as), folder, cap
+        plan = replace(plan, started_as=started_as)
+        with earlier_run(folder) as store:
+            n_pending = count_pending(plan, store, rerun_old=rerun_old, up_to=workers.count)
+        if n_pending:
+            workers.expect(n_pending)
+            await prepare_plan(plan, workers, offline=offline)
+    return plan, folder, cap
 
 
 async def play_plan(

@@ -1,5 +1,7 @@
 """The `gridwright` command: its subcommands, and how errors become exit codes."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Mapping
@@ -73,6 +75,7 @@ def make_app(tasks: Mapping[str, EntryPoint]) -> typer.Typer:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python would scan every library's objects again, only to exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model may write what the terminal cannot encode
     try:

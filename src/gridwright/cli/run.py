@@ -61,7 +61,7 @@ def run(
     if case and limit is None:
         chosen["limit"] = len(case)  # the file's own could drop a case that was asked for
     if dry_run:
-        with redirect_stdout(sys.stderr):  # a plug-in may print
+        with collecting_rarely(), redirect_stdout(sys.stderr):  # a plug-in may print
             queue = gridwright.dry_run(campaign, **chosen)
         (print_json if as_json else _print_queue)(queue)
         return

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeGuard
 
 from langchain_core.language_models import BaseChatModel
@@ -63,8 +63,9 @@ class ClientPool:
 class Model:
     provider: str  # as the GenAI conventions name it
     name: str
-    clients: ClientPool = field(repr=False)
+    connect: Callable[[], ClientPool] = field(repr=False)  # called on first use, as an SDK is slow to import
     price: Callable[[Tokens], float] | None  # in USD
+    max_tokens: int | None = None
     concurrency: int | None = None
     account: tuple[str | None, ...] = field(default=(), repr=False)  # shared by models that share a key and a server
     secrets: Sequence[str] = field(default=(), repr=False)
@@ -72,9 +73,13 @@ class Model:
     timeout_s: float = 900.0  # for one request, from its start to the last byte of its reply
     identity: Mapping[str, Any] = field(default_factory=dict)  # the settings that shape a request, as JSON data
 
+    @cached_property
+    def clients(self) -> ClientPool:
+        return self.connect()
+
     @property
-    def max_tokens(self) -> int | None:
-        return self.clients.max_tokens
+    def is_connected(self) -> bool:
+        return "clients" in vars(self)
 
     @property
     def is_free(self) -> bool:
@@ -96,8 +101,6 @@ class BoundModel:
         # Identifies everything in a request except its messages.
         self.digest = digest([model.provider, model.name, model.identity, self.definitions_json, to_json(options)])
         self.max_tokens = max(options.get(key) or model.max_tokens or 0 for key in _OUTPUT_LIMITS) or None
-        self.temperature = getattr(model.clients.first.chat, "temperature", None)
-        self.billable_output_tokens = _billable_output_tokens(model.clients, options)
         # Built-in roles never force the answer tool: Anthropic refuses that while thinking is on.
         binding = {key: options.pop(key) for key in ("tool_choice", "strict", "parallel_tool_calls") if key in options}
 
@@ -105,9 +108,26 @@ class BoundModel:
         def bound(client: Client) -> Runnable[Any, AIMessage]:
             return client.chat.bind_tools(tool_schemas, **binding) if tool_schemas else client.chat
 
-        self._bound, self._options = bound, {**model.clients.call_options, **options}
+        self._bound, self._own_options = bound, options
         self._variants: dict[str, BoundModel] = {}
-        bound(model.clients.first)  # a model that takes no tools says so before anything is spent
+        if model.is_connected:
+            self.connect()
+
+    def connect(self) -> None:
+        """Builds a client with these tools, so that a model that takes none says so before anything is spent."""
+        self._bound(self.model.clients.first)
+
+    @cached_property
+    def temperature(self) -> float | None:
+        return getattr(self.model.clients.first.chat, "temperature", None)
+
+    @cached_property
+    def billable_output_tokens(self) -> int:
+        return _billable_output_tokens(self.model.clients, self._own_options)
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        return {**self.model.clients.call_options, **self._own_options}
 
     def rebound(self, tool_schemas: Sequence[dict[str, Any]], options: Mapping[str, Any]) -> "BoundModel":
         """The same model, with other tools and options."""

@@ -3,7 +3,8 @@
 import ast
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from statistics import fmean
 from typing import Literal
 
@@ -12,6 +13,7 @@ from gridwright.store.queue import planned_cells
 from gridwright.store.records import Arm
 from gridwright.store.store import Store
 from gridwright.sweep.plan import Plan, PlannedArm
+from gridwright.sweep.replacing import match_stored_arms
 from gridwright.tasks.protocol import Compute
 from gridwright.tasks.records import Tokens
 from gridwright.workspace.loading import Loaded
@@ -59,6 +61,17 @@ async def estimate(plan: Plan, store: Store | None, compute: Compute) -> list[Qu
         basis: Literal["prompts", "episodes"] = "episodes" if measured else "prompts"
         queued.append(QueuedArm(key, planned.arm, n_planned, pending, cost_usd, basis, replayable))
     return queued
+
+
+def count_pending(plan: Plan, store: Store | None, *, rerun_old: bool, up_to: int) -> int:
+    """How many of the plan's episodes have no score in the store. It stops counting at `up_to`, and changes neither."""
+    arms = [replace(each, replaces={}, old_cells={}) for each in plan.arms]
+    if store:
+        match_stored_arms(replace(plan, arms=arms), store, rerun_old=rerun_old)
+    finished = {cell for (cell,) in store.db.execute("SELECT id FROM cells WHERE scored")} if store else set()
+    stand_ins = {each.arm.key: each.old_cells for each in arms}
+    cells = planned_cells([each.arm for each in arms], plan.cases, plan.campaign.repeats, stand_ins)
+    return len(list(islice((cell for cell, _ in cells if cell.id not in finished), up_to)))
 
 
 def total_usd(queued: Sequence[QueuedArm]) -> tuple[float, float] | None:

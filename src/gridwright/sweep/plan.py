@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import prod
 from pathlib import Path
+from typing import cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -22,11 +23,11 @@ from gridwright.sweep.arms import Resolver
 from gridwright.sweep.axes import Point, in_group, points
 from gridwright.sweep.campaign import Campaign, errors_naming
 from gridwright.sweep.trial import example_of, try_episode
-from gridwright.sweep.workers import retire_workers, run_each
-from gridwright.tasks.protocol import Case, Compute, Task
+from gridwright.sweep.workers import Workers, retire_workers, run_each
+from gridwright.tasks.protocol import Attempt, Case, Compute, Task
 from gridwright.tasks.referee import Referee
 from gridwright.workspace.file_task import FileTask
-from gridwright.workspace.finder import Workspace
+from gridwright.workspace.finder import Workspace, is_shipped
 from gridwright.workspace.models import load_model
 from gridwright.workspace.reads import READS
 from gridwright.workspace.task_loading import load_task
@@ -58,15 +59,17 @@ class Plan:
 async def make_plan(
     campaign: Campaign,
     workspace: Workspace,
-    compute: Compute,
+    workers: Workers,
     chat_models: Mapping[str, BaseChatModel],
     *,
     offline: bool = False,
     graphs_left_out: Collection[str] = (),
+    prepare: bool = True,
 ) -> Plan:
     """Loads and checks every part that the campaign names. An `offline` plan needs no API key, and cannot be run.
 
     `graphs_left_out` are in the campaign's file but not in this start. A parameter may be theirs.
+    Without `prepare`, the caller must call `prepare_plan` if any episode is to run.
     """
     if campaign.needs_data and not campaign.data:
         raise InputError(f"data: pass --data, naming {campaign.needs_data}.")
@@ -76,28 +79,39 @@ async def make_plan(
     tasks = _tasks(campaign, workspace)
     task = tasks[0][1]
     cases = _chosen_cases(campaign, [each for _, each in tasks])
-    _check_size(campaign, len(cases))
+    workers.expect(_check_size(campaign, len(cases)))
     # Plug-ins are tried on a real case, which needs a worker. Names are quicker to check, so they go first.
-    load = partial(load_model, supplied=chat_models, offline=offline, task=task.name)
+    load = partial(load_model, supplied=chat_models, offline=offline, may_wait=True, task=task.name)
     resolver = Resolver(campaign, workspace, tasks, cases, load)
     resolver.check_params(graphs_left_out)
-    await _try_plug_ins(resolver, compute)
+    await _try_plug_ins(resolver, workers)
     for _, other in tasks[1:]:
         with resolver.blaming_task():
-            await open_cases(other, [cases[0].id], compute)
+            await open_cases(other, [cases[0].id], workers)
     arms: dict[str, PlannedArm] = {}
     for graph in campaign.graphs:
         for planned in resolver.arms_of(graph):
             arms.setdefault(planned.arm.key, planned)
     for templates in resolver.templates.values() if resolver.all_roles else ():
         templates.check_used()
-    for planned in {_trial_key(each.arm): each for each in arms.values()}.values():
-        if planned.needs_trial:
-            tools = [schema for each in planned.tool_sets for schema in resolver.tool_sets.schemas[each.name]]
-            await try_episode(planned.config, planned.parts[0].origin, tools, cases[0].id, compute)
     for notice in dict.fromkeys(notice for _, each in tasks for notice in each.notices):
         logging.getLogger("gridwright").warning(notice)
-    return Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()), workspace.root)
+    plan = Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()), workspace.root)
+    if prepare:
+        await prepare_plan(plan, workers, offline=offline)
+    return plan
+
+
+async def prepare_plan(plan: Plan, workers: Workers, *, offline: bool = False) -> None:
+    """The slow checks, which a finished run can do without: builds the clients, and tries the user's own parts."""
+    if not offline:
+        for planned in plan.arms:
+            for role in planned.config.roles.values():
+                role.model.connect()
+        workers.warm_up()  # only now, as on few cores it would hold up the clients and so the first call
+    for planned in {_trial_key(each.arm): each for each in plan.arms}.values():
+        if planned.needs_trial:
+            await try_episode(planned.config, planned.parts[0].origin, planned.tool_schemas, plan.cases[0].id, workers)
 
 
 def require_use_for_json_schema(plan: Plan) -> None:
@@ -133,6 +147,11 @@ async def _try_plug_ins(resolver: Resolver, compute: Compute) -> None:
     uses_tools = any(resolver.tool_sets.names_by_entry) and any(role.part.holds_tools for role in resolver.all_roles)
     if not (uses_tools or resolver.task_origin):
         return
+    if not resolver.task_origin and is_shipped(resolver.campaign.data) and resolver.tool_sets.are_built_in:
+        # None of this can be broken, so only the tools' schemas are wanted. Most tools give those with no case open.
+        with suppress(InputError):
+            await resolver.tool_sets.try_on(Board(Referee(resolver.task, cast(Attempt, None))))
+            return
     with resolver.blaming_task():
         tried = resolver.cases if resolver.task_origin else resolver.cases[:_CASES_THAT_WARM_WORKERS]
         await open_cases(resolver.task, [case.id for case in tried], compute)
@@ -174,10 +193,12 @@ def _chosen_cases(campaign: Campaign, tasks: Sequence[Task]) -> list[Case]:
     return [by_id[name] for name in dict.fromkeys(campaign.cases or by_id)][: campaign.limit]
 
 
-def _check_size(campaign: Campaign, n_cases: int) -> None:
+def _check_size(campaign: Campaign, n_cases: int) -> int:
+    """The most episodes that the campaign can have. Refuses one that is too large."""
     axes = campaign.graphs, campaign.models, campaign.tools, campaign.prompts, *campaign.sweep.values()
     n_arms, named = prod(map(len, axes)), "graphs x models x tools x prompts" + " x sweep" * bool(campaign.sweep)
     if n_arms > MAX_ARMS:
         raise InputError(f"{named} is {n_arms:,}, over the limit of {MAX_ARMS:,} arms.")
     if (n_episodes := n_arms * n_cases * campaign.repeats) > MAX_EPISODES:
         raise InputError(f"arms x cases x repeats is {n_episodes:,}, over the limit of {MAX_EPISODES:,} episodes.")
+    return int(n_episodes)

@@ -19,6 +19,7 @@ from gridwright.store.records import Arm
 from gridwright.store.store import Store
 from gridwright.sweep import version_1
 from gridwright.sweep.plan import Plan, PlannedArm
+from gridwright.workspace.finder import is_shipped
 from gridwright.workspace.sources import BUILT_IN_PREFIX, LIBRARY_PREFIX, file_digest
 
 RERUN = "the version of Gridwright"  # the change, when a version-1 arm is run again on request
@@ -229,9 +230,9 @@ class _StoredArms:
             return
         planned.old_arm = old.key
         done = {(case, repeat) for _, case, repeat, scored in self._cells[planned.arm.key] if scored}
-        is_shipped = version_1.is_shipped(self.plan.campaign.data)
+        has_shipped_data = is_shipped(self.plan.campaign.data)
         for cell, case, repeat, scored in self._cells[old.key]:
-            is_same = is_shipped or self._is_unchanged(old, cell, case, repeat)
+            is_same = has_shipped_data or self._is_unchanged(old, cell, case, repeat)
             if scored and is_same and (case, repeat) not in done:
                 planned.old_cells[case, repeat] = cell
 

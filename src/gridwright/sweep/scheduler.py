@@ -176,7 +176,7 @@ async def run_plan(
     # Bedrock's client and plain tool functions each hold a thread, and waiting for one would be counted as latency.
     asyncio.get_running_loop().set_default_executor(ContextThreadPoolExecutor(4 * concurrency))
     async with AsyncExitStack() as connections, asyncio.TaskGroup() as group:
-        for model in plan.models:
+        for model in plan.models if pending else ():
             connections.push_async_callback(model.clients.aclose)
         for _ in range(min(concurrency, len(pending))):
             group.create_task(work())

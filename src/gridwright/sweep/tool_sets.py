@@ -53,6 +53,10 @@ class ToolSets:
         for name in campaign.mcp.keys() - self._servers.keys():
             logging.getLogger("gridwright").warning("MCP server %s is not used, as `tools` does not name it.", name)
 
+    @property
+    def are_built_in(self) -> bool:
+        return not self._servers and all(isinstance(each, Loaded) and each.built_in for each in self.parts.values())
+
     async def try_on(self, board: Board[Any]) -> None:
         for name, server in self._servers.items():
             from gridwright.toolsets.mcp_tools import McpToolSet  # the SDK is slow to import

@@ -16,7 +16,7 @@ from gridwright.sweep.workers import Workers, retire_workers, run_each
 from gridwright.tasks.protocol import Case, Compute, Task
 from gridwright.tasks.records import Outcome
 from gridwright.tasks.referee import Referee
-from gridwright.workspace.finder import workspace_of_run
+from gridwright.workspace.finder import is_shipped, workspace_of_run
 from gridwright.workspace.reads import READS
 from gridwright.workspace.task_loading import load_task
 
@@ -88,7 +88,7 @@ def _agree(replayed: Any, stored: Any) -> bool:
 
 def case_is_unchanged(episode: StoredEpisode, case: Case, data: str | None) -> bool:
     """Whether today's case is the one that an episode played. Only an upgrade rehashes a shipped corpus."""
-    is_upgraded = version_1.is_version_1(episode.arm) and version_1.is_shipped(data)
+    is_upgraded = version_1.is_version_1(episode.arm) and is_shipped(data)
     return is_upgraded or episode.id == cell_id(episode.arm_key, case.id, case.digest, episode.repeat)
 
 

@@ -18,7 +18,7 @@ from gridwright.store.records import Arm
 from gridwright.sweep.campaign import Campaign
 from gridwright.sweep.plan import PlannedArm
 from gridwright.sweep.tool_sets import ServedToolSet
-from gridwright.workspace.finder import BUILT_IN, corpus_names
+from gridwright.workspace.finder import BUILT_IN
 from gridwright.workspace.loading import Loaded
 
 _MODEL_SETTINGS = ("name", "temperature", "reasoning", "extra_body", "json_schema")
@@ -26,11 +26,6 @@ _MODEL_SETTINGS = ("name", "temperature", "reasoning", "extra_body", "json_schem
 
 def is_version_1(arm: Arm) -> bool:
     return arm.stamps.get("schema") == "1"
-
-
-def is_shipped(data: str | None) -> bool:
-    """Whether the corpus ships with Gridwright. If so, a change to it came with the upgrade, not from the user."""
-    return data is None or data in corpus_names()
 
 
 def same_settings(old: Arm, old_campaign: Mapping[str, Any], arm: Arm, campaign: Campaign) -> bool:

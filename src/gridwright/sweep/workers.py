@@ -1,14 +1,19 @@
-"""Runs solver work in other processes, on this machine or a Dask cluster, with a cache that episodes share."""
+"""Runs solver work in other processes, on this machine or a Dask cluster, with a cache that episodes share.
+
+A worker's first job costs seconds of imports. So none starts until there is work that no cache can answer, and a short
+run starts only as many as it has episodes.
+"""
 
 import asyncio
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import asynccontextmanager, contextmanager, suppress
 from multiprocessing.util import Finalize
 from typing import Any, TypeVar
@@ -16,15 +21,18 @@ from typing import Any, TypeVar
 import loky
 
 from gridwright.cpu_clock import call_timed
+from gridwright.disk_cache import CacheEntry
 from gridwright.sweep.cluster import Cluster, connect
 from gridwright.sweep.gc_tuning import THRESHOLDS
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+Job = tuple[Callable[..., Any], tuple[Any, ...]]  # a function and its arguments
 
 CACHED_RESULTS = 2048
 _IDLE_EXIT_S = 60
 _SHARED_TRIES = 2
+_WORTH_ALL_CORES_S = 2.0  # of solver work, which is about what it costs to start a worker
 # Each worker has one core, so a library's own threads would only compete with the other workers.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Python would otherwise let a `random.py` in the working folder run in each helper process.
@@ -44,6 +52,8 @@ class Workers:
     def __init__(self, cluster: Cluster | None = None) -> None:
         self._pool = cluster or LocalPool()
         self.count = self._pool.count
+        self._read_from_disk: Job | None = None
+        self._is_needed = False
         self._results: OrderedDict[tuple[Any, ...], asyncio.Future[tuple[Any, float]]] = OrderedDict()
 
     async def __call__(self, function: Callable[..., T], /, *args: Any, cache: bool = True) -> T:
@@ -56,7 +66,7 @@ class Workers:
             return await self._pool.run(function, args)
         key = (function, *args)
         if (result := self._results.get(key)) is None:
-            result = self._results[key] = asyncio.ensure_future(self._pool.run(function, args))
+            result = self._results[key] = asyncio.ensure_future(self._recall_or_run(function, args))
             if len(self._results) > CACHED_RESULTS:
                 self._results.popitem(last=False)
         else:
@@ -67,6 +77,31 @@ class Workers:
         except Exception:
             self._results.pop(key, None)
             raise
+
+    def expect(self, n_episodes: int) -> None:
+        """Starts no more workers than there are episodes, until the work proves long."""
+        if isinstance(self._pool, LocalPool):
+            self._pool.size = min(n_episodes, self.count)
+
+    def warm_up(self) -> None:
+        """Says that episodes will run. A job that the disk cache answers then also starts the workers' imports."""
+        self._is_needed = True
+        if isinstance(self._pool, LocalPool) and self._read_from_disk:
+            self._pool.start_with(*self._read_from_disk)
+
+    async def _recall_or_run(self, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
+        # A cluster's workers have other files than ours, so what they work out is not kept.
+        entry = CacheEntry.of_call(function, args) if isinstance(self._pool, LocalPool) else None
+        result: tuple[T, float]
+        if entry and (result := entry.read()):
+            self._read_from_disk = function, args
+            if self._is_needed:
+                self.warm_up()
+            return result
+        result = await self._pool.run(function, args)
+        if entry:
+            entry.write(result)
+        return result
 
 
 @asynccontextmanager
@@ -97,11 +132,19 @@ async def run_each(job: Callable[[Item], Awaitable[T]], items: Iterable[Item], a
 
 
 class LocalPool:
-    """One solver process for each core. A process that dies loses no other work."""
+    """Up to one solver process for each core. A process that dies loses no other work."""
 
     def __init__(self) -> None:
         self.count: int = loky.cpu_count()
+        self.size = self.count  # how many processes to start
+        self._worked_s = 0.0
         self._alone = asyncio.Lock()
+
+    def start_with(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        """If no process has started, starts each on this job. Nothing waits for the results."""
+        for _ in range(0 if "shared" in _POOLS else self.size):
+            with suppress(BrokenExecutor):  # real work will start another pool
+                self._submit("shared", function, args)
 
     async def run(self, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
         """The result and its CPU seconds.
@@ -110,9 +153,35 @@ class LocalPool:
         """
         for _ in range(_SHARED_TRIES):
             with suppress(BrokenExecutor):
-                return await _run_in(self.count, "shared", function, args)
+                return await self._run_in("shared", function, args)
         async with self._alone:
-            return await _run_in(1, "alone", function, args)
+            return await self._run_in("alone", function, args)
+
+    async def _run_in(self, use: str, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
+        pool = self._pool(use)
+        try:
+            result, cpu_s = await asyncio.wrap_future(self._submit(use, function, args))
+        except BrokenExecutor:
+            if _POOLS.get(use) is pool:
+                del _POOLS[use]
+            raise
+        self._worked_s += cpu_s
+        return result, cpu_s
+
+    def _submit(self, use: str, function: Callable[..., T], args: tuple[Any, ...]) -> Future[tuple[T, float]]:
+        pool: Any = self._pool(use)
+        if use == "shared":  # loky starts the missing processes when work is submitted
+            wanted = self.count if self._worked_s > _WORTH_ALL_CORES_S else self.size
+            pool._max_workers = max(pool._max_workers, wanted)
+        with _tracker_environment():
+            work: Future[tuple[T, float]] = pool.submit(_work, function, args)
+        return work
+
+    def _pool(self, use: str) -> Executor:
+        if use not in _POOLS:
+            with _tracker_environment():
+                _POOLS[use] = _new_pool(self.count)
+        return _POOLS[use]
 
 
 def retire_workers(*, kill: bool = False) -> None:
@@ -122,23 +191,12 @@ def retire_workers(*, kill: bool = False) -> None:
         pool.shutdown(wait=kill, kill_workers=kill)
 
 
-async def _run_in(size: int, use: str, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
-    try:
-        with _tracker_environment():
-            pool = _POOLS[use] = _POOLS.get(use) or _new_pool(size)
-            work = pool.submit(call_timed, function, args)
-        return await asyncio.wrap_future(work)
-    except BrokenExecutor:
-        if _POOLS.get(use) is pool:
-            del _POOLS[use]
-        raise
-
-
-def _new_pool(size: int) -> Executor:
-    """A loky pool, because unlike the standard one it needs no `__main__` guard in a user's script."""
+def _new_pool(most: int) -> Executor:
+    """A pool of one process that can grow. It is loky's, which needs no `__main__` guard in a user's script."""
     pool: Executor = loky.ProcessPoolExecutor(
-        size, timeout=_IDLE_EXIT_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ENVIRONMENT
+        most, timeout=_IDLE_EXIT_S, initializer=_start_worker, initargs=(os.getpid(),), env=_ENVIRONMENT
     )
+    pool._max_workers = 1  # type: ignore[attr-defined]  # loky's own way to resize waits for all work to end
     # Inside a multiprocessing child, exit would otherwise wait for the idle workers to time out.
     Finalize(None, pool.shutdown, exitpriority=20)
     return pool
@@ -164,6 +222,14 @@ def _start_worker(coordinator_pid: int) -> None:
     os.dup2(2, 1)  # what a solver prints must not reach the results on standard output
     if os.getppid() == coordinator_pid:  # on Windows a launcher may stand between
         threading.Thread(target=_exit_with, args=(coordinator_pid,), daemon=True).start()
+
+
+def _work(function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
+    n_modules = len(sys.modules)
+    result = call_timed(function, args)
+    if len(sys.modules) > n_modules:
+        gc.freeze()  # a library's objects live for good, and scanning them would slow each collection and the exit
+    return result
 
 
 def _exit_with(coordinator_pid: int) -> None:

@@ -103,5 +103,10 @@ def corpus_names() -> list[str]:
     return sorted(path.name for path in (PACKAGE / "tasks").glob("*/corpora/*"))
 
 
+def is_shipped(data: str | None) -> bool:
+    """Whether a campaign's data is a corpus that ships with Gridwright, and so changes only with an upgrade."""
+    return data is None or data in corpus_names()
+
+
 def _built_in(kind: Kind) -> Mapping[str, Source]:
     return built_in_tasks() if kind == "task" else {path.stem: path for path in BUILT_IN.glob(_FILES[kind])}

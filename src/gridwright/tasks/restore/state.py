@@ -6,10 +6,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from gridwright.disk_cache import kept_on_disk
 from gridwright.grid import solvers
 from gridwright.grid.controls import SECURE_BAND_PU
 from gridwright.grid.inventory import Inventory
-from gridwright.grid.state import Change, GridState
+from gridwright.grid.state import Change, GridState, Network
 from gridwright.tasks.protocol import Candidate, Check, Compute
 from gridwright.tasks.restore import search
 from gridwright.tasks.restore.assessment import Assessment, Goal, assess_fast, assess_with_reference
@@ -39,7 +40,9 @@ class RestoreState:
 
     @classmethod
     async def start(cls, grid: GridState, goal: Goal, compute: Compute) -> "RestoreState":
-        return cls(grid, await compute(solvers.inventory_of, grid), await compute(assess_fast, grid), goal, compute)
+        assessment = await compute(_assess_start, grid)  # which refuses a change to an element that is not there
+        inventory = await compute(_take_inventory, grid.network)
+        return cls(grid, inventory.changed(*grid.changes), assessment, goal, compute)
 
     @property
     def loadability(self) -> float:
@@ -128,6 +131,17 @@ class RestoreState:
     @cached_property
     def _legal_changes(self) -> tuple[Change, ...]:
         return tuple(legal_changes(self.inventory, self.assessment.saturated_gens))
+
+
+# A prompt needs these two, so keeping them lets the first model call go out before any worker has pandapower.
+@kept_on_disk("pandapower", "lightsim2grid")
+def _assess_start(grid: GridState) -> Assessment:
+    return assess_fast(grid)
+
+
+@kept_on_disk("pandapower")
+def _take_inventory(network: Network) -> Inventory:
+    return solvers.inventory_of(GridState(network))
 
 
 def rounded(value: float | None) -> float | None:
