@@ -43,7 +43,6 @@ class PlannedArm:
     config: ArmConfig
     parts: Sequence[Loaded[Any]]  # its graph, then its roles
     tool_sets: Sequence[Loaded[Any] | ServedToolSet]
-    tool_schemas: Sequence[dict[str, Any]]
     templates: Templates | None
     sources: Mapping[str, str]  # the hash of each file and library, by name
     homes: Sequence[Path]  # the folders of its plug-ins, whose file reads are watched
@@ -250,8 +249,7 @@ class Resolver:
                 sources |= each.digests
                 if isinstance(each, ServedToolSet) or not each.built_in:
                     homes.append(each.home if isinstance(each, ServedToolSet) else each.origin.home)
-            schemas = [schema for each in tool_set_names for schema in self.tool_sets.schemas[each]]
-            yield PlannedArm(arm, config, parts, tool_sets, schemas, templates, sources, homes, lineage=arm.key)
+            yield PlannedArm(arm, config, parts, tool_sets, templates, sources, homes, lineage=arm.key)
 
     def _params(self, graph: Loaded[Graph], point: Point) -> BaseModel | None:
         if not (declared := graph.part.params):

@@ -46,6 +46,7 @@ class Plan:
     arms: Sequence[PlannedArm]
     models: Sequence[Model]
     root: Path  # of the workspace
+    resolver: Resolver
     started_as: str | None = None  # a hash of the campaign file's name and of the options that chose its settings
 
     @cached_property
@@ -80,14 +81,11 @@ async def make_plan(
     task = tasks[0][1]
     cases = _chosen_cases(campaign, [each for _, each in tasks])
     workers.expect(_check_size(campaign, len(cases)))
-    # Plug-ins are tried on a real case, which needs a worker. Names are quicker to check, so they go first.
+    # Tools are tried on a real case, which may need a worker. Names are quicker to check, so they go first.
     load = partial(load_model, supplied=chat_models, offline=offline, may_wait=True, task=task.name)
     resolver = Resolver(campaign, workspace, tasks, cases, load)
     resolver.check_params(graphs_left_out)
-    await _try_plug_ins(resolver, workers)
-    for _, other in tasks[1:]:
-        with resolver.blaming_task():
-            await open_cases(other, [cases[0].id], workers)
+    await _try_tools(resolver, workers)
     arms: dict[str, PlannedArm] = {}
     for graph in campaign.graphs:
         for planned in resolver.arms_of(graph):
@@ -96,7 +94,7 @@ async def make_plan(
         templates.check_used()
     for notice in dict.fromkeys(notice for _, each in tasks for notice in each.notices):
         logging.getLogger("gridwright").warning(notice)
-    plan = Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()), workspace.root)
+    plan = Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()), workspace.root, resolver)
     if prepare:
         await prepare_plan(plan, workers, offline=offline)
     return plan
@@ -104,6 +102,7 @@ async def make_plan(
 
 async def prepare_plan(plan: Plan, workers: Workers, *, offline: bool = False) -> None:
     """The slow checks, which a finished run can do without: builds the clients, and tries the user's own parts."""
+    await _try_task(plan.resolver, workers)
     if not offline:
         for planned in plan.arms:
             for role in planned.config.roles.values():
@@ -111,7 +110,8 @@ async def prepare_plan(plan: Plan, workers: Workers, *, offline: bool = False) -
         workers.warm_up()  # only now, as on few cores it would hold up the clients and so the first call
     for planned in {_trial_key(each.arm): each for each in plan.arms}.values():
         if planned.needs_trial:
-            await try_episode(planned.config, planned.parts[0].origin, planned.tool_schemas, plan.cases[0].id, workers)
+            tools = [schema for each in planned.tool_sets for schema in plan.resolver.tool_sets.schemas[each.name]]
+            await try_episode(planned.config, planned.parts[0].origin, tools, plan.cases[0].id, workers)
 
 
 def require_use_for_json_schema(plan: Plan) -> None:
@@ -143,28 +143,36 @@ def _tasks(campaign: Campaign, workspace: Workspace) -> list[tuple[Point, Task]]
     return tasks
 
 
-async def _try_plug_ins(resolver: Resolver, compute: Compute) -> None:
-    uses_tools = any(resolver.tool_sets.names_by_entry) and any(role.part.holds_tools for role in resolver.all_roles)
-    if not (uses_tools or resolver.task_origin):
+async def _try_tools(resolver: Resolver, compute: Compute) -> None:
+    """Sets up each tool set, which also gives its schemas."""
+    task, tool_sets = resolver.task, resolver.tool_sets
+    if not (any(tool_sets.names_by_entry) and any(role.part.holds_tools for role in resolver.all_roles)):
         return
-    if not resolver.task_origin and is_shipped(resolver.campaign.data) and resolver.tool_sets.are_built_in:
-        # None of this can be broken, so only the tools' schemas are wanted. Most tools give those with no case open.
+    if not resolver.task_origin and is_shipped(resolver.campaign.data) and tool_sets.are_built_in:
+        # None of this can be broken, so only the schemas are wanted. Most tools give those with no case open.
         with suppress(InputError):
-            await resolver.tool_sets.try_on(Board(Referee(resolver.task, cast(Attempt, None))))
+            await tool_sets.try_on(Board(Referee(task, cast(Attempt, None))))
             return
     with resolver.blaming_task():
-        tried = resolver.cases if resolver.task_origin else resolver.cases[:_CASES_THAT_WARM_WORKERS]
-        await open_cases(resolver.task, [case.id for case in tried], compute)
-        attempt = await resolver.task.begin(resolver.cases[0].id, compute)
-        if isinstance(resolver.task, FileTask):
-            sample = example_of(convert_to_openai_tool(resolver.task.proposal_type)["function"]["parameters"])
-            await resolver.task.try_functions(resolver.cases[0].id, sample, compute)
+        await open_cases(task, [case.id for case in resolver.cases[:_CASES_THAT_WARM_WORKERS]], compute)
+        attempt = await task.begin(resolver.cases[0].id, compute)
+    await tool_sets.try_on(Board(Referee(task, attempt)))
+
+
+async def _try_task(resolver: Resolver, compute: Compute) -> None:
+    """Opens every case of a user's task and tries its functions, and opens one case under each swept option."""
+    task, first = resolver.task, resolver.cases[0].id
+    with resolver.blaming_task():
         if resolver.task_origin:
+            await open_cases(task, [case.id for case in resolver.cases], compute)
+            state = (await task.begin(first, compute)).state
+            if isinstance(task, FileTask):
+                sample = example_of(convert_to_openai_tool(task.proposal_type)["function"]["parameters"])
+                await task.try_functions(first, sample, compute)
             for templates in resolver.templates.values() if resolver.all_roles else ():
-                templates.digests(())
-                templates.brief(resolver.cases[0].id, attempt.state)
-    if uses_tools:
-        await resolver.tool_sets.try_on(Board(Referee(resolver.task, attempt)))
+                templates.brief(first, state)
+        for _, other in resolver.tasks[1:]:
+            await other.begin(first, compute)
 
 
 async def open_cases(task: Task, case_ids: Sequence[str], compute: Compute) -> None:

@@ -92,8 +92,8 @@ class Workers:
     async def _recall_or_run(self, function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
         # A cluster's workers have other files than ours, so what they work out is not kept.
         entry = CacheEntry.of_call(function, args) if isinstance(self._pool, LocalPool) else None
-        result: tuple[T, float]
-        if entry and (result := entry.read()):
+        result: tuple[T, float] | None = entry.read() if entry else None
+        if result:
             self._read_from_disk = function, args
             if self._is_needed:
                 self.warm_up()
