@@ -16,6 +16,9 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from typing import NamedTuple
+
+import loky
 
 GRIDWRIGHT = [str(Path(sys.executable).with_name("gridwright"))]
 ONE_EPISODE = "run quickstart --graph single_agent --limit 1"
@@ -26,6 +29,11 @@ tools = ["power_flow+ranker"]
 limit = 1
 models = [{{ name = "openai:local", base_url = "http://127.0.0.1:{port}/v1" }}]
 """
+
+
+class Took(NamedTuple):
+    wall_s: float
+    cpu_s: float
 
 
 class Refusing(BaseHTTPRequestHandler):
@@ -44,13 +52,12 @@ def children_cpu_s() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def seconds(command: list[str], cache: str, by_cpu: bool, exit_code: int = 0) -> float:
-    clock = children_cpu_s if by_cpu else time.perf_counter
-    started_s = clock()
+def timed(command: list[str], cache: str, exit_code: int = 0) -> Took:
+    started = Took(time.perf_counter(), children_cpu_s())
     finished = subprocess.run(command, capture_output=True, env=os.environ | {"GRIDWRIGHT_CACHE_DIR": cache})
     if finished.returncode != exit_code:
         raise SystemExit(f"{shlex.join(command)}: {finished.stderr.decode()}")
-    return clock() - started_s
+    return Took(time.perf_counter() - started.wall_s, children_cpu_s() - started.cpu_s)
 
 
 def main() -> None:
@@ -60,12 +67,13 @@ def main() -> None:
     options = parser.parse_args()
 
     def command_s(line: str, cache: str) -> float:
-        return seconds(GRIDWRIGHT + shlex.split(line), cache, options.cpu)
+        took = timed(GRIDWRIGHT + shlex.split(line), cache)
+        return took.cpu_s if options.cpu else took.wall_s
 
     def first_call_s(line: str, cache: str) -> float:
         Refusing.arrivals_s.clear()
         started_s = time.perf_counter()
-        seconds(GRIDWRIGHT + shlex.split(line), cache, options.cpu, exit_code=1)
+        timed(GRIDWRIGHT + shlex.split(line), cache, exit_code=1)
         return Refusing.arrivals_s[0] - started_s
 
     rows = {
@@ -84,19 +92,21 @@ def main() -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         Path("loopback.toml").write_text(LOOPBACK.format(port=server.server_port))
         quickstart_s = command_s("run quickstart", f"{folder}/cache")
-        imports_s, times_s = [], {name: [] for name in rows}
+        imports, times_s = [], {name: [] for name in rows}
         for n in range(options.repeats + 1):  # in rounds, so that a slow spell of the machine falls on every row
-            imports_s.append(seconds([sys.executable, "-c", "import pandapower"], folder, options.cpu))
+            imports.append(timed([sys.executable, "-c", "import pandapower"], folder))
             for number, (name, (measure, line)) in enumerate(rows.items()):
                 times_s[name].append(measure(line.format(n=n), f"{folder}/cache-{number}"))
         server.shutdown()
-    import_s = statistics.median(imports_s)
-    print(f"{len(os.sched_getaffinity(0))} cores, {'CPU' if options.cpu else 'wall'} time")
+    importing = Took(*map(statistics.median, zip(*imports, strict=True)))
+    import_s = importing.cpu_s if options.cpu else importing.wall_s
+    print(f"{loky.cpu_count()} cores, {'CPU' if options.cpu else 'wall'} time")
     print(f"import pandapower: {import_s:.2f} s. Quickstart, 50 episodes, empty cache: {quickstart_s:.1f} s")
     print(f"{'':28}{'later, s':>10}{'x import':>10}{'first, s':>10}{'x import':>10}")
     for name, (first_s, *others_s) in times_s.items():
         later_s = statistics.median(others_s)
-        print(f"{name:28}{later_s:10.2f}{later_s / import_s:10.2f}{first_s:10.2f}{first_s / import_s:10.2f}")
+        unit_s = importing.wall_s if rows[name][0] is first_call_s else import_s
+        print(f"{name:28}{later_s:10.2f}{later_s / unit_s:10.2f}{first_s:10.2f}{first_s / unit_s:10.2f}")
 
 
 if __name__ == "__main__":

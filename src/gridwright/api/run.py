@@ -173,7 +173,7 @@ async def _resolve(
         with earlier_run(folder) as store:
             n_pending = count_pending(plan, store, rerun_old=rerun_old, up_to=workers.count)
         if n_pending:
-            workers.expect(n_pending)
+            workers.expect(0 if offline else n_pending)
             await prepare_plan(plan, workers, offline=offline)
     return plan, folder, cap
 

@@ -80,7 +80,8 @@ async def make_plan(
     tasks = _tasks(campaign, workspace)
     task = tasks[0][1]
     cases = _chosen_cases(campaign, [each for _, each in tasks])
-    workers.expect(_check_size(campaign, len(cases)))
+    n_episodes = _check_size(campaign, len(cases))
+    workers.expect(0 if offline else n_episodes)
     # Tools are tried on a real case, which may need a worker. Names are quicker to check, so they go first.
     load = partial(load_model, supplied=chat_models, offline=offline, may_wait=True, task=task.name)
     resolver = Resolver(campaign, workspace, tasks, cases, load)

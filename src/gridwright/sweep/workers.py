@@ -79,9 +79,9 @@ class Workers:
             raise
 
     def expect(self, n_episodes: int) -> None:
-        """Starts no more workers than there are episodes, until the work proves long."""
+        """Until the work proves long, starts no more workers than there are episodes to run, or else one."""
         if isinstance(self._pool, LocalPool):
-            self._pool.size = min(n_episodes, self.count)
+            self._pool.size = max(min(n_episodes, self.count), 1)
 
     def warm_up(self) -> None:
         """Says that episodes will run. A job that the disk cache answers then also starts the workers' imports."""
