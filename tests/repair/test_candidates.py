@@ -112,6 +112,27 @@ def test_a_factor_that_is_no_unit_is_listed_beside_the_unit(table, columns, fact
     assert pytest.approx(original.min(), abs=1e-6) in [each.min_vm_pu for each in report.candidates]
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["case14", *(pytest.param(each, marks=pytest.mark.slow) for each in ("case39", "case57", "mv_oberrhein"))],
+)
+def test_a_capacitance_a_hundred_times_too_large_is_not_divided_by_a_thousand(name, tmp_path):
+    original = (net := bundled(name)).line.c_nf_per_km.to_numpy().copy()
+    net.line.c_nf_per_km *= 100
+    report = gridwright.restore(saved(net, tmp_path))
+    assert (report.restored, report.needs_pick) == (False, True)
+    factors = [[(step.factor, len(step.ids)) for step in each.steps] for each in report.candidates]
+    _, mended = repaired(net, tmp_path, pick=1 + factors.index([(0.01, len(original))]))
+    assert mended.line.c_nf_per_km.to_numpy() == pytest.approx(original)
+
+
+@pytest.mark.slow
+def test_a_percentage_ten_times_too_large_is_not_divided_by_a_hundred(tmp_path):
+    (net := bundled("case39")).trafo.vk_percent *= 10
+    report = gridwright.restore(saved(net, tmp_path))
+    assert (report.restored, report.needs_pick) == (False, True)
+
+
 def test_a_branch_without_impedance_stays_a_tie(tmp_path):
     path = matpower_file("case30", tmp_path, lambda text: text + "\nmpc.branch(5, 3:4) = 0; mpc.branch(9, 3:4) = 0;\n")
     report, mended = repaired(path, tmp_path)

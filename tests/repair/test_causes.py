@@ -56,7 +56,7 @@ def test_odd_data_that_does_no_harm_is_not_blamed(tmp_path):
 def test_a_wrong_unit_in_a_network_that_is_also_stressed_is_undone_exactly(tmp_path):
     damage.loads_in_kw(net := bundled("case300"))  # which fails with Q limits on as it is
     report, mended = repaired(net, tmp_path)
-    assert {finding.cause for finding in report.findings} == {"reactive_deficit", "bad_data"}
+    assert (report.cause, [each.cause for each in report.findings]) == ("bad_data", ["bad_data", "reactive_deficit"])
     assert mended.load.p_mw.to_numpy() == pytest.approx(bundled("case300").load.p_mw.to_numpy())
 
 
@@ -97,3 +97,10 @@ def test_a_network_that_is_handed_to_pandapower_is_mended_too(tmp_path):
     report, _ = repaired(net, tmp_path)
     assert report.cause == "too_much_load"
     assert "voltage-dependent loads" in report.notes[0]
+
+
+def test_corrected_data_is_the_cause_even_if_it_is_not_the_only_one(tmp_path):
+    damage.short_of_reactive_power(net := bundled("case14"))
+    damage.loads_in_kw(net)
+    report, _ = repaired(net, tmp_path, pick=1)
+    assert (report.cause, [each.cause for each in report.findings]) == ("bad_data", ["bad_data", "reactive_deficit"])

@@ -96,15 +96,27 @@ def _changes_of_unit(net: Any, share: float, locks: Locks) -> list[CandidateFix]
 
 
 def _with_rivals(net: Any, errors: list[WrongUnit]) -> list[WrongUnit]:
-    """Adds each smaller factor that fits the typical ranges as well and gives voltages at which a network could run."""
+    """Adds each smaller factor that fits the typical ranges as well, and gives voltages that are about as good."""
     found = {each.parts: each for each in errors}
     for error in errors:
         for rival in error.lesser():
-            if rival.signs and rival.gain > error.gain - _AS_WELL and not (rival.parts in found or rival.is_rare):
-                tried = _with_voltages(net, _as_candidate(rival))
-                if _WORKABLE_PU[0] <= (tried.min_vm_pu or 0) and (tried.max_vm_pu or 0) <= _WORKABLE_PU[1]:
-                    found[rival.parts] = rival
+            fits = rival.parts not in found and rival.signs and rival.gain > error.gain - _AS_WELL
+            if fits and _unworkable_pu(net, rival) <= _unworkable_pu(net, error):
+                found[rival.parts] = rival
     return list(found.values())
+
+
+def _unworkable_pu(net: Any, error: WrongUnit) -> float:
+    """How far the voltages are, once it is corrected, from those at which a network could run.
+
+    A network that does not solve at full power is judged at the highest share of it that does.
+    """
+    with trying(net, error.steps()):
+        network = compile_network(net)
+    if not (network and (point := network.first_solved(network.sound_solver({}), _SHARES))):
+        return np.inf
+    vm_pu = np.abs(point.solution.v_pu[network.is_bus])
+    return float(np.abs(vm_pu - vm_pu.clip(*_WORKABLE_PU)).max() + 1 - point.factors.max(initial=0))
 
 
 def _pairs(errors: list[WrongUnit]) -> list[WrongUnit]:

@@ -77,8 +77,11 @@ def diagnose(net: Any, source: str, lock: Iterable[str] = (), pick: int | None =
         is_mended = (len(net.bus) <= LARGE_NODES or fast_flow_solves(network)) and pandapower_solves(net)
     if network is None:
         raise InputError(f"{source}: pandapower cannot build a power flow from it: {_why_uncompiled(net)}")
-    if suffice := corrections and (is_mended or fast_flow_solves(network)):
-        findings.append(NetworkFault("bad_data", f"It solves once this is corrected: {_listed(corrections)}."))
+    if corrections:
+        effect = (
+            "It solves once this is corrected" if is_mended or fast_flow_solves(network) else "This must be corrected"
+        )
+        findings.append(NetworkFault("bad_data", f"{effect}: {_listed(corrections)}."))
     if is_mended and not fast_flow_solves(network):
         _start_from_results(network, net)
     nose = network.find_nose({})
@@ -94,8 +97,6 @@ def diagnose(net: Any, source: str, lock: Iterable[str] = (), pick: int | None =
             findings.append(stress.explain(network, nose))
         else:
             findings.append(NetworkFault("unknown", "It solves at no load level, and no value was found to blame."))
-        if corrections and not suffice:
-            findings.append(NetworkFault("bad_data", f"This must be corrected too: {_listed(corrections)}."))
     notes += [f"Check this value, which was left as it is. {each}." for each in odd_values(net)]
     return Diagnosis(net, network, nose, findings, steps, is_mended, notes, candidates)
 

@@ -154,7 +154,8 @@ def _lines(v: NetworkColumns) -> Iterator[Measure]:
     yield Measure("line", "length_km", "length_km", km * real, shortest_km, np.inf, "both", is_size=True)
     yield Measure("line", "r_ohm_per_km", _SERIES, r * real, 0.005, 10)
     yield Measure("line", "x_ohm_per_km", _SERIES, x * real, 0.03, 1.5)
-    yield Measure("line", "c_nf_per_km", "c_nf_per_km", c * real, 3, np.where(kv > LEVELS_KV[1], 400, 1500))
+    most_nf = np.select([kv > LEVELS_KV[1], kv > LEVELS_KV[0]], [400, 1000], 1500)
+    yield Measure("line", "c_nf_per_km", "c_nf_per_km", c * real, 3, most_nf)
     yield Measure("line", "x over r", "r_ohm_per_km x_ohm_per_km", x / np.where(r, r, np.nan), 0.05, 50, "neither")
     ohm_per_kv = np.hypot(r, x) * km / kv
     most = 10 if v.is_per_unit else 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gridwright.repair.steps import RepairStep, label, name_of
 
 _OHMS = 0.0  # stands for the base impedance, as a factor
 _KV = -1.0  # stands for the nominal voltage of the bus
+_LESSER_SIZES = {100.0: (1e3, 1e-3), 10.0: (1e3, 1e-3, 100, 0.01)}  # each beside the factors that it is a rival to
 _SERIES = ("r_ohm_per_km", "x_ohm_per_km")
 _IN_ONE_UNIT = ("load", "sgen"), ("load", "sgen", "storage", "gen")
 # By the end of a column's name: the unit in which a value is 1,000 times too large, and the right one.
@@ -98,11 +100,18 @@ class WrongUnit:
         return found
 
     def lesser(self) -> Iterator["WrongUnit"]:
-        """The same values off by 100 or by 10 instead of 1,000, as after a slipped decimal point."""
-        if all(part.factor in (1e3, 1e-3) for part in self.parts):
-            for size in (100.0, 10.0):
-                parts = (part._replace(factor=size if part.factor > 1 else 1 / size) for part in self.parts)
-                yield replace(self, parts=tuple(parts), halves=())
+        """The same values off by a smaller power of ten, as after a slipped decimal point.
+
+        If they are most of a column, the rest of it may be off too, and still be within its range.
+        """
+        widened = [
+            part._replace(rows=None) if 2 * len(part.rows or ()) > len(self.values.ids[part.table]) else part
+            for part in self.parts
+        ]
+        for size, parts in product(_LESSER_SIZES, (widened, self.parts)):
+            if all(part.factor in _LESSER_SIZES[size] for part in parts):
+                smaller = (part._replace(factor=size if part.factor > 1 else 1 / size) for part in parts)
+                yield replace(self, parts=tuple(smaller), halves=())
 
     def steps(self, share: float = 1.0) -> list[RepairStep]:
         """The correction, or a share of it in powers of ten."""
