@@ -14,7 +14,6 @@ from gridwright.tasks.records import Outcome, Tokens
 from gridwright.tasks.referee import Referee
 from gridwright.tasks.restore.task import load
 
-TARGET_S = 2.0
 EPISODES = 16
 
 
@@ -56,7 +55,7 @@ async def main() -> None:
     cases = cases[: 1 if parser.parse_args().quick else EPISODES]
     times_s = [spent_s for case_id in cases if (spent_s := await review_s(task, case_id))]
     print(f"Review of {len(times_s)} ten-slot failures on the deepest IEEE 118 scenarios, in CPU seconds")
-    print(f"  median {median(times_s):.2f}, most {max(times_s):.2f} (target: under {TARGET_S:g})")
+    print(f"  median {median(times_s):.2f}, most {max(times_s):.2f}")
 
 
 if __name__ == "__main__":

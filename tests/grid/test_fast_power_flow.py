@@ -1,10 +1,11 @@
+import numpy as np
 import pandapower as pp
 import pandapower.networks as pn
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridwright.grid import solvers
+from gridwright.grid import newton, solvers
 from gridwright.grid.flow import violations
 from gridwright.grid.state import Change, GridState, Network
 from gridwright.tasks.restore.corpus import open_corpus
@@ -77,6 +78,35 @@ def test_awkward_elements_are_modelled_as_pandapower_models_them():
     advice = screened(state)
     assert_same(advice, solvers.probe(state))
     assert {"DISCONNECTED", "LOAD_UNENERGIZED"} <= {v.code for v in violations(advice, solvers.inventory_of(state))}
+
+
+@pytest.mark.parametrize("reactances_ohm", [(10, -10), (4, 6, -10), (10, -9.999999), (1e-4, 20)])
+def test_reactances_that_cancel_or_vanish_do_not_stop_the_elimination(reactances_ohm):
+    net = pn.case9()
+    path = [4, *pp.create_buses(net, len(reactances_ohm) - 1, 345), 8]
+    for start, end, x_ohm in zip(path, path[1:], reactances_ohm, strict=False):
+        pp.create_line_from_parameters(net, start, end, 1, 0, x_ohm, 0, 1)
+    assert_same(screened(state := state_of(net)), solvers.probe(state))
+
+
+@given(st.integers(2, 30), st.randoms(use_true_random=True))
+@settings(max_examples=25, deadline=None)
+def test_newton_finds_the_voltages_from_which_the_powers_were_computed(n_nodes, rng):
+    edges = [(node, rng.randrange(node)) for node in range(1, n_nodes)]
+    edges += [rng.sample(range(n_nodes), 2) for _ in range(rng.randrange(2 * n_nodes))]
+    ybus = np.zeros((n_nodes, n_nodes), complex)
+    for ends in edges:
+        ybus[np.ix_(ends, ends)] += np.array([[1, -1], [-1, 1]]) / complex(rng.uniform(0, 0.02), rng.uniform(0.05, 0.2))
+    true_pu = np.array([rng.uniform(0.98, 1.02) * np.exp(1j * rng.uniform(-0.02, 0.02)) for _ in range(n_nodes)])
+    kinds = np.array(["slack", *rng.choices(["slack", "pv", "pq"], [1, 3, 6], k=n_nodes - 1)])
+    v_pu = np.select([kinds == "slack", kinds == "pv"], [true_pu, abs(true_pu)], 1)
+    rows, columns = ybus.nonzero()
+    nodes = v_pu, true_pu * (ybus @ true_pu).conj(), kinds == "slack", kinds == "pv"
+    no_limit = np.full(n_nodes, np.inf)
+    pattern = newton.analyse(rows, columns, n_nodes)
+    iterations, _ = newton.solve(pattern, ybus[rows, columns], *nodes, -no_limit, no_limit, 30, 1e-11)
+    assert 0 <= iterations <= 6  # a wrong Jacobian would converge too, but not quadratically
+    assert v_pu == pytest.approx(true_pu, abs=1e-9)
 
 
 def test_a_networks_own_options_do_not_override_the_lock():

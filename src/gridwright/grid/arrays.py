@@ -14,8 +14,8 @@ from pandapower.pd2ppc import _pd2ppc
 from pandapower.pypower import idx_brch, idx_bus, idx_gen
 from pandapower.pypower.makeBdc import calc_b_from_branch
 from pandapower.pypower.makeYbus import branch_vectors
-from scipy.sparse import csc_matrix
 
+from gridwright.grid import newton
 from gridwright.grid.branches import islands
 from gridwright.grid.injectors import Injectors, find_injectors
 from gridwright.grid.reference_power_flow import FACTS_TABLES, LOCKED_OPTIONS, applied, restored_tables
@@ -50,7 +50,7 @@ class CompiledGrid:
 
         self.nodes = np.arange(self.n_nodes, dtype=np.int32)
         self.is_slack = bus[:, idx_bus.BUS_TYPE] == idx_bus.REF
-        self.slack_nodes, self.slack_weights = self.nodes[self.is_slack], self.is_slack.astype(float)
+        self.slack_nodes = self.nodes[self.is_slack]
         self.slack_va_rad = np.deg2rad(bus[self.slack_nodes, idx_bus.VA])
         self.is_pv = bus[:, idx_bus.BUS_TYPE] == idx_bus.PV
         gen_nodes = gen[:, idx_gen.GEN_BUS].astype(int)
@@ -102,8 +102,8 @@ class CompiledGrid:
         cells = np.r_[start, start, end, end, nodes] * self.n_nodes + np.r_[start, end, start, end, nodes]
         unique, self.entry_of_term = np.unique(cells, return_inverse=True)
         self.columns, self.rows = (part.astype(np.int32) for part in np.divmod(unique, self.n_nodes))
-        column_starts = np.searchsorted(self.columns, np.arange(self.n_nodes + 1)).astype(np.int32)
-        self.pattern = csc_matrix((np.ones(len(unique)), self.rows, column_starts), shape=(self.n_nodes,) * 2)
+        self.column_starts = np.searchsorted(self.columns, np.arange(self.n_nodes + 1)).astype(np.int32)
+        self.jacobian_pattern = newton.analyse(self.rows, self.columns, self.n_nodes)
 
     @cached_property
     def is_joined(self) -> NDArray[np.bool_]:

@@ -45,15 +45,12 @@ class FastPowerFlow:
     """One state of a compiled network. `changed` gives another, and leaves this one as it is."""
 
     def __init__(self, grid: CompiledGrid) -> None:
-        from lightsim2grid.algorithm import NRSing_KLU
-
         self.grid = grid
         self.values = grid.values
         self.vm_pu, self.gen_p_pu, self.load_pu = grid.vm_pu, grid.gen_p_pu, grid.load_pu
         self.shunt_pu, self.branch_terms = grid.shunt_pu, grid.branch_terms
         self.other_demand_pu = grid.other_demand_pu
         self.factors: Factors | None = None
-        self._newton = NRSing_KLU()
 
     def changed(self, changes: Iterable[Change]) -> Self:
         grid, new = self.grid, copy.copy(self)
@@ -65,10 +62,10 @@ class FastPowerFlow:
             step, new.values[quantity, index] = value - old, value
             if branches := grid.tapped_branches.get((quantity, index)):
                 new.branch_terms[:, branches] = grid.tap_terms(quantity, index, value)
-                stale |= {"ybus", "_dc_model", "_dc_angles_rad"}
+                stale |= {"admittances", "_dc_model", "_dc_angles_rad"}
             elif quantity == "shunt.step" and (shunt := grid.shunts.get(index)):
                 new.shunt_pu[shunt.node] += grid.shunt_change_pu(index, old, value)
-                stale |= {"ybus", "_dc_angles_rad"}
+                stale |= {"admittances", "_dc_angles_rad"}
             elif quantity == "gen.vm_pu" and (gen := grid.gens.get(index)):
                 new.vm_pu[gen.node] = value
             elif quantity == "gen.p_mw" and (gen := grid.gens.get(index)):
@@ -77,7 +74,7 @@ class FastPowerFlow:
             elif quantity.startswith("load.") and (load := grid.loads.get(index)):
                 new.load_pu[load.node] += load.weight * (step if quantity == "load.p_mw" else 1j * step)
                 stale.add("_dc_angles_rad")
-        for name in ("ybus", "_dc_model", "_dc_angles_rad"):
+        for name in ("admittances", "_dc_model", "_dc_angles_rad"):
             if name in stale:
                 new.__dict__.pop(name, None)
             else:  # made here once, for all the states that share it
@@ -111,9 +108,9 @@ class FastPowerFlow:
         near: Solution | None = None,
     ) -> Solution | None:
         """One try, from the DC start unless it is told to start flat or from the solution of a state nearby."""
-        grid, ybus = self.grid, self.ybus
-        demand = self.other_demand_pu + load_scale * self.load_pu
-        injection = self.gen_p_pu - demand
+        from gridwright.grid import newton
+
+        grid = self.grid
         if near:
             v_pu = np.where(grid.is_pv | grid.is_slack, self.vm_pu * near.v_pu / np.abs(near.v_pu), near.v_pu)
         elif flat_start:
@@ -123,22 +120,16 @@ class FastPowerFlow:
             return None
         else:
             v_pu = self.vm_pu * np.exp(1j * (angles_rad[0] + load_scale * angles_rad[1]))
-        is_pv, newton = grid.is_pv, self._newton
-        while True:
-            pv, pq = grid.nodes[is_pv], grid.nodes[~(is_pv | grid.is_slack)]
-            newton.reset()  # required whenever the matrix or the node types change
-            if not newton.compute_pf(
-                ybus, v_pu, injection, grid.slack_nodes, grid.slack_weights, pv, pq, max_iterations, tolerance
-            ):
-                return None
-            v_pu = newton.get_V().copy()
-            generation = v_pu * (ybus @ v_pu).conj() + demand
-            allowed_q = generation.imag.clip(grid.min_q_pu, grid.max_q_pu)
-            pinned = is_pv & (allowed_q != generation.imag)
-            if not (q_limits and pinned.any()):
-                return Solution(v_pu, generation, is_pv, load_scale, newton.get_nb_iter(), tolerance)
-            injection = injection + 1j * allowed_q * pinned
-            is_pv = is_pv & ~pinned
+        demand_pu = self.other_demand_pu + load_scale * self.load_pu
+        min_q_pu, max_q_pu = grid.min_q_pu - demand_pu.imag, grid.max_q_pu - demand_pu.imag
+        if not q_limits:
+            min_q_pu[:], max_q_pu[:] = -np.inf, np.inf
+        is_pv = grid.is_pv.copy()
+        nodes = v_pu, self.gen_p_pu - demand_pu, grid.is_slack, is_pv, min_q_pu, max_q_pu
+        iterations, power_pu = newton.solve(grid.jacobian_pattern, self.admittances, *nodes, max_iterations, tolerance)
+        return (
+            None if iterations < 0 else Solution(v_pu, power_pu + demand_pu, is_pv, load_scale, iterations, tolerance)
+        )
 
     def flow(self, solution: Solution, inventory: Inventory) -> Flow:
         """A solution by element id, in the form that the reference power flow gives."""
@@ -165,20 +156,22 @@ class FastPowerFlow:
         )
 
     @cached_property
-    def ybus(self) -> Any:
+    def admittances(self) -> Phasors:
+        """The entries of the admittance matrix, at the grid's `rows` and `columns`."""
         return self._assemble(np.concatenate([self.branch_terms[:4].ravel(), self.shunt_pu]))
 
     @cached_property
     def _dc_model(self) -> Any:
         """The factorised DC power flow, with each slack's row holding its angle fixed. None if singular."""
+        from scipy.sparse import csc_matrix
         from scipy.sparse.linalg import splu
 
         grid, b_pu = self.grid, self.branch_terms[4].real
-        matrix = self._assemble(np.concatenate([b_pu, -b_pu, -b_pu, b_pu, np.zeros(grid.n_nodes)]))
+        entries = self._assemble(np.concatenate([b_pu, -b_pu, -b_pu, b_pu, np.zeros(grid.n_nodes)]))
         in_slack_row = grid.is_slack[grid.rows]
-        matrix.data[in_slack_row] = (grid.rows == grid.columns)[in_slack_row]
+        entries[in_slack_row] = (grid.rows == grid.columns)[in_slack_row]
         try:
-            return splu(matrix)
+            return splu(csc_matrix((entries, grid.rows, grid.column_starts)))
         except RuntimeError:
             return None
 
@@ -196,11 +189,10 @@ class FastPowerFlow:
         sides[0, grid.slack_nodes], sides[1, grid.slack_nodes] = grid.slack_va_rad, 0
         return np.asarray(self._dc_model.solve(sides.T).T)
 
-    def _assemble(self, terms: NDArray[Any]) -> Any:
-        matrix = copy.copy(self.grid.pattern)  # a new matrix would check its indices again
-        matrix.data = np.zeros(len(self.grid.rows), terms.dtype)
-        np.add.at(matrix.data, self.grid.entry_of_term, terms)
-        return matrix
+    def _assemble(self, terms: NDArray[Any]) -> NDArray[Any]:
+        entries = np.zeros(len(self.grid.rows), terms.dtype)
+        np.add.at(entries, self.grid.entry_of_term, terms)
+        return entries
 
 
 class PandapowerFallback(FastPowerFlow):

@@ -103,7 +103,8 @@ class Linearised:
 def _power_derivatives(power_flow: FastPowerFlow, v_pu: Phasors) -> tuple[Phasors, Phasors]:
     """dS/dVa and dS/dVm: one term for each entry of Ybus, then one more for each diagonal."""
     grid = power_flow.grid
-    flows = v_pu[grid.rows] * (power_flow.ybus.data * v_pu[grid.columns]).conj()
-    injected = v_pu * (power_flow.ybus @ v_pu).conj()
+    flows = v_pu[grid.rows] * (power_flow.admittances * v_pu[grid.columns]).conj()
+    injected = np.zeros_like(v_pu)
+    np.add.at(injected, grid.rows, flows)
     vm_pu = np.abs(v_pu)
     return np.r_[-1j * flows, 1j * injected], np.r_[flows / vm_pu[grid.columns], injected / vm_pu]
