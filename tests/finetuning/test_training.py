@@ -157,6 +157,8 @@ def test_a_stopped_run_resumes_logs_its_loss_and_saves_a_model_that_has_learnt(t
 
     with pytest.raises(StoppedEarlyError):
         gridwright.finetune(chats, tmp_path / "tuned", **options, on_progress=stop_at_five)
+    (torn := tmp_path / "tuned/unfinished/checkpoint-6").mkdir()  # as a kill during a save leaves it
+    (torn / "trainer_state.json").write_text("{")
     monkeypatch.setattr("gridwright.cli.printing.terminal._LOG_EVERY_S", 0)
     flags = [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
     done = cli("finetune", chats, "--out", tmp_path / "tuned", *flags, "--json")
@@ -167,6 +169,44 @@ def test_a_stopped_run_resumes_logs_its_loss_and_saves_a_model_that_has_learnt(t
     generator = transformers.pipeline("text-generation", tmp_path / "tuned")
     [reply] = generator([{"role": "user", "content": "bus 42"}], max_new_tokens=3, do_sample=False)
     assert reply["generated_text"][-1]["content"] == "on;"
+
+
+@pytest.mark.parametrize(
+    "settings", [{"kind": "Llama"}, {"kind": "Mistral", "sliding_window": 16}], ids=["packed", "not"]
+)
+def test_the_held_out_loss_weighs_every_token_alike(tmp_path, settings):
+    import torch
+
+    (model := tiny(**settings)).save_pretrained(tmp_path / "base")
+    (tokenizer := tokenizer_with(PLAIN)).save_pretrained(tmp_path / "base")
+    held_out = [talk("a", "z" * 60), talk("b", "on"), talk("c", "k")]
+    write_chats(tmp_path, {}, held_out, held_out)
+    examples = examples_of(held_out, tokenizer, 1000)
+    alone = ({key: torch.tensor([value]) for key, value in each.items()} for each in examples)
+    nats = sum(model(**each, num_items_in_batch=1).loss.item() for each in alone)
+    tuned = gridwright.finetune(tmp_path, tmp_path / "tuned", model=str(tmp_path / "base"), max_steps=1, batch_size=2)
+    assert tuned.held_out_loss_before == pytest.approx(nats / (61 + 3 + 2), rel=0.005)
+
+
+def test_weights_that_were_cut_short_are_named(tmp_path):
+    from gridwright.finetuning.training import load_base
+
+    tiny().save_pretrained(tmp_path)
+    tokenizer_with(PLAIN).save_pretrained(tmp_path)
+    (weights := tmp_path / "model.safetensors").write_bytes(weights.read_bytes()[:500])
+    with pytest.raises(InputError, match="cannot be loaded"):
+        load_base(str(tmp_path))
+
+
+def test_a_gpu_that_only_emulates_bfloat16_gets_float32(monkeypatch):
+    import torch
+
+    from gridwright.finetuning.training import _has_bfloat16
+
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
+    assert not _has_bfloat16()
 
 
 def test_a_runs_chats_are_learnt_and_the_model_is_served_to_a_campaign(tmp_path, monkeypatch):

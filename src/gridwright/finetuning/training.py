@@ -1,8 +1,9 @@
 """Supervised fine-tuning with a LoRA adapter, on TRL and PEFT. Importing this needs the finetune extra."""
 
+import json
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +11,14 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig
 from peft.helpers import disable_input_dtype_casting
+from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback, set_seed
-from transformers.trainer_utils import get_last_checkpoint
+from transformers.trainer import TRAINER_STATE_NAME
 from trl import SFTConfig, SFTTrainer
 
 from gridwright.errors import InputError
 from gridwright.finetuning.chats import Chat
-from gridwright.finetuning.examples import Example, examples_of
+from gridwright.finetuning.examples import IGNORED, Example, examples_of
 from gridwright.finetuning.packing import PackingTrainer, pack, pack_size, use_packs
 from gridwright.finetuning.settings import TuningSettings
 
@@ -44,7 +46,7 @@ def load_base(name: str) -> Base:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         dtype = torch.bfloat16 if _has_bfloat16() else torch.float32
         model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         reason = " ".join(str(error).split())[:400]
         raise InputError(f"--model: {name} cannot be loaded. Give a Hugging Face name or a folder. {reason}") from error
     if not tokenizer.chat_template:
@@ -112,18 +114,39 @@ def tune(
         trainer.remove_callback(PrinterCallback)
         # Mixed precision casts each adapter's input itself, so PEFT's cast to the adapter's type is a wasted copy.
         with disable_input_dtype_casting(trainer.model, active=bool(packed)):
-            before = trainer.evaluate()["eval_loss"]  # a new adapter changes nothing, so this is the base model's
-            steps = trainer.train(resume_from_checkpoint=get_last_checkpoint(str(checkpoints))).global_step
-            after = trainer.evaluate()["eval_loss"]
+            before = _held_out_loss(trainer)  # a new adapter changes nothing, so this is the base model's
+            steps = trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints)).global_step
+            after = _held_out_loss(trainer)
         trainer.model.merge_and_unload().save_pretrained(out)
         base.tokenizer.save_pretrained(out)
     return Losses(steps, before, after)
 
 
+def _held_out_loss(trainer: Any) -> float:
+    """In nats a token. The trainer's own figure is a mean over batches, so it would change with the size of a pack."""
+    nats, tokens = 0.0, 0
+    trainer.model.eval()
+    for batch in trainer.get_eval_dataloader():
+        learnt = int((batch["labels"] != IGNORED).sum())
+        with trainer.accelerator.autocast():
+            loss, _, _ = trainer.prediction_step(trainer.model, batch, prediction_loss_only=True)
+        nats, tokens = nats + float(loss) * learnt, tokens + learnt
+    return nats / tokens
+
+
+def _last_whole_checkpoint(checkpoints: Path) -> str | None:
+    """A run may be killed while it saves. The trainer writes its state last, and only then drops the older one."""
+    by_step = {}
+    for state in checkpoints.glob(f"*/{TRAINER_STATE_NAME}"):
+        with suppress(ValueError):
+            by_step[json.loads(state.read_bytes())["global_step"]] = str(state.parent)
+    return by_step[max(by_step)] if by_step else None
+
+
 def _has_bfloat16() -> bool:
     """Whether the hardware multiplies in bfloat16. Where that is emulated, it is slower than float32."""
     if torch.accelerator.is_available():
-        return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
+        return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
