@@ -37,22 +37,44 @@ _SETTINGS = ("name", "models", "options", "goal", "params")  # giving one of the
 
 @dataclass(frozen=True)
 class RunResult:
+    """What `run` returns. `frame(result)` gives its episodes as a table.
+
+    Attributes:
+        folder: The run's folder.
+        arms: Each arm's counts, success rate and spending.
+        stopped: Why the run stopped early, or None. The same call resumes it.
+    """
+
     folder: Path
     arms: Sequence[ArmSummary]
-    stopped: str | None  # why it stopped early; running it again resumes
+    stopped: str | None
 
 
 @dataclass(frozen=True)
 class DryRun:
+    """What a run would do, and roughly what that would cost.
+
+    Attributes:
+        folder: Where the run would be stored.
+        cases: The cases' ids, in the order in which they would be played.
+        repeats: The number of episodes for each arm and case.
+        arms: Each arm, with its own `planned`, `pending` and `cost_usd`.
+        planned: The number of episodes in all.
+        pending: How many of them are still to be played.
+        spent_usd: What the run has cost so far.
+        cost_usd: A low and a high estimate for the pending episodes. None if a price is unknown.
+        cap_usd: The spending cap that the run would have.
+    """
+
     folder: Path
-    cases: Sequence[str]  # in the order of the work
+    cases: Sequence[str]
     repeats: int
     arms: Sequence[QueuedArm]
     planned: int
     pending: int
     spent_usd: float
-    cost_usd: tuple[float, float] | None  # of what is pending, low and high; None if a price is unknown
-    cap_usd: float | None = None  # the cap that the run would have
+    cost_usd: tuple[float, float] | None
+    cap_usd: float | None = None
 
 
 def run(
@@ -66,18 +88,26 @@ def run(
     rerun_old: bool = False,
     **overrides: Any,
 ) -> RunResult:
-    """Runs or resumes a campaign, given by name, by path or as an object. With none, the keywords are the campaign.
+    """Run a campaign, or resume it if its folder already holds a run.
 
-    `overrides` replace the campaign's values: `data`, `models`, `graphs`, `tools`, `goal`, `repeats`, `limit`,
-    `max_cost_usd` or any other of its keys. `scheduler` is the address of a Dask scheduler, for the solver work.
-    `chat_models` supplies LangChain models by the names used in `models`. `on_trace` is given an episode's trace
-    so far each time that a span ends, with that span last.
+    Args:
+        campaign: A campaign's name, the path of its file, or a `Campaign`. With none, the keywords are the campaign.
+        out: The run's folder. By default it is `runs/results/<name>`.
+        scheduler: The address of a Dask scheduler, to do the solver work.
+        chat_models: LangChain chat models of your own, under names that `models` can then list.
+        on_progress: Called with a `Progress` as the run goes on.
+        on_trace: Called each time that a span ends, with the episode's `Trace` so far. That span is the last.
+        rerun_old: Pay to play again the episodes that Gridwright 0.1.0 stored without their replies.
+        **overrides: Any key of a campaign, such as `models` or `limit`, in place of the file's value. `goal` is short
+            for that option. `graphs`, `tools` and `roles` also take objects, and `prompts` takes text, as in
+            `graphs={"mine": Graph.of(play)}`. `max_cost_usd=math.inf` lifts a stored cap.
 
-    `graphs`, `tools` and `roles` also take `Graph`, `ToolSet` and `Role` objects, and `prompts` takes text, as in
-    `graphs={"mine": Graph.of(play)}, prompts={"brief": "Answer in one line."}`.
+    Returns:
+        The run's folder and each arm's results. A provider's failure or the spending cap raises no error, so check
+        `stopped`.
 
-    `max_cost_usd` is stored with the run, and `math.inf` lifts it. `rerun_old` pays to run again the episodes that
-    store version 1 kept without their replies.
+    Raises:
+        InputError: The campaign or one of its parts is wrong, or another process is working on the run.
     """
 
     async def work() -> RunResult:
@@ -112,7 +142,18 @@ def dry_run(
     rerun_old: bool = False,
     **overrides: Any,
 ) -> DryRun:
-    """What `run` would do with the same arguments, and a rough cost. It needs no key and writes nothing."""
+    """Check a campaign and estimate its cost. This needs no key, spends nothing and stores no run.
+
+    Args:
+        campaign: As for `run`.
+        out: The run's folder. Episodes that are finished there are left out of the estimate.
+        chat_models: As for `run`.
+        rerun_old: As for `run`.
+        **overrides: As for `run`.
+
+    Raises:
+        InputError: The campaign or one of its parts is wrong.
+    """
 
     async def work() -> DryRun:
         workers = Workers()
