@@ -100,8 +100,8 @@ def pandapower_time(name: str, problem: str, limit_s: int) -> str:
         raise TimeoutError
 
     net = getattr(pandapower.networks, name)()
-    signal.signal(signal.SIGALRM, stop)
-    signal.alarm(limit_s)
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, limit_s)  # of CPU time
     try:
         return f"{timed(partial(getattr(pandapower, PROBLEMS[problem][1]), net), tries(name))[0]:.3f}"
     except pandapower.OPFNotConverged:
@@ -109,7 +109,7 @@ def pandapower_time(name: str, problem: str, limit_s: int) -> str:
     except TimeoutError:
         return f"over {limit_s}"
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def secure_dispatch(name: str) -> str:

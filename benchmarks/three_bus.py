@@ -1,6 +1,7 @@
 """The three-bus task: generating cases, and how the time to read a reply grows with its length."""
 
 import argparse
+import time
 import timeit
 from functools import partial
 
@@ -23,14 +24,14 @@ PIECES = [
 
 
 def best_s(work: partial[object]) -> float:
-    return min(timeit.repeat(work, number=1, repeat=3))
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="A smoke run.")
     cases, characters = (50, 1000) if parser.parse_args().quick else (5000, 25_000)
-    print("The best wall time of three tries.")
+    print("The best CPU time of three tries.")
     print(f"{cases} cases drawn and solved: {best_s(partial(draw_corpus, cases, 0, 'wide', 0)):.2f} s")
     parse = load(None, {}).parse
     for piece in PIECES:
