@@ -42,6 +42,7 @@ class Losses(NamedTuple):
 
 
 def load_base(name: str) -> Base:
+    name = str(Path(name).expanduser()) if name.startswith("~") else name
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         dtype = torch.bfloat16 if _has_bfloat16() else torch.float32
@@ -82,7 +83,7 @@ def tune(
         adam_beta2=0.95,  # a run is short, and the large gradients of its first steps should soon be forgotten
         per_device_train_batch_size=at_once,
         per_device_eval_batch_size=at_once,
-        gradient_accumulation_steps=plan.batch_size // at_once,
+        gradient_accumulation_steps=max(plan.batch_size // (at_once * max(torch.cuda.device_count(), 1)), 1),
         activation_checkpointing=not packed,
         max_length=None,
         use_cpu=on_cpu,
@@ -117,7 +118,8 @@ def tune(
             before = _held_out_loss(trainer)  # a new adapter changes nothing, so this is the base model's
             steps = trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints)).global_step
             after = _held_out_loss(trainer)
-        trainer.model.merge_and_unload().save_pretrained(out)
+        # In bfloat16, part of a small update would be rounded away. A GPU may have no room for more.
+        (trainer.model.float() if on_cpu else trainer.model).merge_and_unload().save_pretrained(out)
         base.tokenizer.save_pretrained(out)
     return Losses(steps, before, after)
 

@@ -75,6 +75,16 @@ def test_a_verb_with_a_direction_is_true_of_the_case(change, true, false):
     assert re.search(true, text) and not re.search(false, text)
 
 
+@pytest.mark.parametrize("held_out", [False, True])
+def test_no_aside_contradicts_the_specification(held_out):
+    patches = [patch("branch", (2, 3), "RATE_A", 9), patch("bus", 4, "PD", 0.7) | {"operation": "Scale"}]
+    priced = specify("case69", "DCOPF", {"name": "angle_difference_penalty", "beta": 9}, patches=patches)
+    text = " ".join(requests(draft_of(priced, level=3), 600, held_out))
+    assert ("asked about bus" if held_out else "10 MVA base") in text  # case69 has a base of 10 MVA
+    false = r"100 MVA base|the line ratings|(asked about|looked at) bus [234]\b|minimum fuel|only goal|bus voltages"
+    assert not re.search(false, text)
+
+
 def test_one_specification_is_written_in_many_ways():
     texts = requests(draft_of(specify("case39", patches=[patch("bus", 4, "PD", 450), patch("bus", 4, "QD", 99)])), 200)
     assert len(set(texts)) == 200

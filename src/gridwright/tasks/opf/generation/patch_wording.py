@@ -121,7 +121,7 @@ class PatchWriter:
         if book.chance(0.65):
             # "Raise by a factor of 1.5" is clear, and "raise by 1.5" is not.
             how = book.say("by_factor", **facts)
-            return (way if way != "set" and "factor of" in how and book.chance(0.3) else "scale"), how
+            return (way if way == "up" and "factor of" in how and book.chance(0.3) else "scale"), how
         return book.rng.choice((way, "set")), book.say("to_share", **facts)
 
     def _can_be_percent(self, patch: Patch) -> bool:

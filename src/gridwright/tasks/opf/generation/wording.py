@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gridwright.opf.specification import Requirements
+from gridwright.opf.specification import Requirements, Specification
 from gridwright.tasks.opf.generation.drafting import Draft
 from gridwright.tasks.opf.generation.entry_wording import entry_words
 from gridwright.tasks.opf.generation.levers import Lever
@@ -15,6 +15,12 @@ from gridwright.tasks.opf.generation.systems import system
 
 _TRIES_FOR_NEW_WORDS = 30
 _MOODS: dict[Mood, int] = {"order": 8, "statement": 6, "gerund": 4, "note": 2}  # with their weights
+_DATA = {  # with how the names of their parameters start
+    "cost curves": ("GENCOST",),
+    "line ratings": ("RATE",),
+    "reactive limits": ("QMAX", "QMIN"),
+    "transformer taps": ("TAP",),
+}
 # What people call a case. "IEEE 30-bus" means case30, as the task's conventions say.
 _TITLES = dict.fromkeys(("case14", "case30", "case57", "case118", "case300", "case24_ieee_rts"), ("IEEE",)) | {
     "case5": ("PJM",),
@@ -59,7 +65,9 @@ def _word_once(draft: Draft, book: Phrasebook) -> Wording:
     body = [*changes, *model] if book.chance(0.65) else [*model, *changes]
     ending = [_settings(specification.solving_requirements, book)]
     if book.chance(0.25):
-        ending.insert(0, book.say("aside", number=book.rng.randint(2, 30)))
+        ending.insert(0, _aside(specification, book))
+    if problem.name == "ACOPF" and not additions and book.chance(0.25):
+        ending.append(book.say("closing.plain"))
     ending += dict.fromkeys(book.say("closing") for _ in range(book.rng.choice((0, 1, 1, 1, 2))))
     text = book.say("layout", opening=_sentences([opening]), body=_sentences(body), ending=_sentences(ending))
     lines = (" ".join(line.split()) for line in _tidied(text).split("¶"))
@@ -129,6 +137,19 @@ def _events(draft: Draft, event: str, book: Phrasebook) -> tuple[list[str], list
         sentences.append(f"{book.say('next') if mechanisms else ''}{clause}.")
         mechanisms += [leaf.mechanism] * len(group)
     return [*sentences, *([book.say("events.ending")] if book.chance(0.6) else [])], mechanisms
+
+
+def _aside(specification: Specification, book: Phrasebook) -> str:
+    """A remark that changes nothing, and is true."""
+    patches = specification.parameter_modifications
+    named = {bus for patch in patches for bus in patch.buses}
+    kinds = [kind for kind, starts in _DATA.items() if not any(p.target_parameter.startswith(starts) for p in patches)]
+    return book.say(
+        "aside",
+        number=book.rng.choice([number for number in range(2, 40) if number not in named]),
+        base_mva=book.number(system(specification.base_system).case.base_mva),
+        **({"untouched": book.rng.choice(kinds)} if kinds else {}),
+    )
 
 
 def _settings(settings: Requirements, book: Phrasebook) -> str:

@@ -154,18 +154,22 @@ closing: |
   [What is|How high is] the [optimal|total|resulting] cost?
   [Write|Give me|Produce|Provide|Generate|Send] [MATPOWER|MATLAB|Octave|runnable] [code|code|script] [for this|that does this|for the whole study|to solve it|for this model].
   [A MATPOWER script|A MATLAB function|Working code] [would be welcome|is what I need|should come with the answer].
-  [The aim|The goal|The objective] is [the lowest total generation cost|to serve the load at least cost|minimum fuel cost][ within all operating limits| subject to power balance and the voltage, generator and line limits|].
-  [Minimize|Minimise] [generation|production|operating] cost[ while every voltage, flow and generator limit holds| subject to the usual constraints|].
-  [Show|List|Display] the [bus voltages|generator outputs|line flows|nodal prices] [as well|at the optimum|in the results].
+  [Show|List|Display] the [generator outputs|line flows|nodal prices] [as well|at the optimum|in the results].
   [Check|Confirm|Say] whether it converges.
   ! All I really care about is the final cost figure.
   ! If you can, attach a script that reproduces it.
+# Only true of the plain AC OPF.
+closing.plain: |
+  [The aim|The goal|The objective] is [the lowest total generation cost|to serve the load at least cost|minimum fuel cost][ within all operating limits| subject to power balance and the voltage, generator and line limits|].
+  [Minimize|Minimise] [generation|production|operating] cost[ while every voltage, flow and generator limit holds| subject to the usual constraints|].
+  ! Cheapest generation is the one and only goal.
+# `untouched` is a kind of data that no patch changes, and `number` a bus that none names.
 aside: |
   [Leave|Keep] [everything else|all other data|the other parameters|the remaining limits] [as it is|unchanged|at the defaults].
   [Other|All other] [loads|generators|lines|voltage limits] [stay as they are|keep their original values|are not touched].
-  Do not [change|touch|alter] the [cost curves|line ratings|reactive limits|transformer taps].
-  [Power is|Values are] on a 100 MVA base.
-  [Use|Keep] the default [solver|solver options|settings otherwise].
+  Do not [change|touch|alter] the {untouched}.
+  [Power is|Values are] on a {base_mva} MVA base.
+  [Use|Keep] the defaults for any [solver option|setting] that is not named.
   [Last year's|An earlier|The previous] study [looked at bus {number}|took {number} minutes|had {number} scenarios], [but that does not matter here|which you can ignore].
   This is [run|item|scenario|exercise] {number} [of the series|on my list|in the plan].
   This [mimics|stands for|represents|reflects|is meant to simulate] [a stressed summer day|ageing equipment|expected growth|tighter operating practice|a planned upgrade].
