@@ -13,13 +13,14 @@ import time
 from pathlib import Path
 
 PEERS = {"INSPECT_PYTHON": "inspect-ai and openai", "PYPSA_PYTHON": "pypsa"}
-LEFT_OUT = ("_", "all.py", "small_model")  # by the start of the name. Training a small model takes an hour
+# By the start of the name. The last two need the finetune extra, and small_model.py trains for an hour.
+LEFT_OUT = ("_", "all.py", "finetune", "small_model")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="A smoke run on small inputs.")
-    options, folder, failed = ["--quick"] * parser.parse_args().quick, Path(__file__).resolve().parent, []
+    quick, folder, failed = parser.parse_args().quick, Path(__file__).resolve().parent, []
     for variable, packages in PEERS.items():
         if not (python := shutil.which(os.environ.get(variable, ""))):
             parser.error(f"set {variable} to a Python that has {packages}.")
@@ -27,6 +28,7 @@ def main() -> None:
     first_s = time.perf_counter()
     for script in sorted(each for each in folder.glob("*.py") if not each.name.startswith(LEFT_OUT)):
         print(f"\n== {script.name}", flush=True)
+        options = ["--quick"] if quick and "--quick" in script.read_text() else []  # some have only one size
         started_s = time.perf_counter()
         if subprocess.run([sys.executable, script, *options], cwd=folder.parent).returncode:
             failed.append(script.name)
