@@ -62,6 +62,7 @@ nav:
           - compare.md
           - cheaper.md
           - teach.md
+          - small-models.md
           - viewer.md
           - experiments.md
           - clusters.md
