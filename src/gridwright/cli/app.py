@@ -70,7 +70,8 @@ def make_app(tasks: Mapping[str, EntryPoint]) -> typer.Typer:
         for name, part in declared.commands.items():
             commands.setdefault(name, resolve(part))
     for name, command in commands.items():
-        app.command(name)(command)
+        # Its whole first sentence, where Typer would cut the list of commands at the terminal's width.
+        app.command(name, short_help=(command.__doc__ or "").split(". ")[0].split("\n")[0].rstrip("."))(command)
     return app
 
 

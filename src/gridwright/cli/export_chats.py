@@ -17,12 +17,14 @@ def export_chats(
     out: Annotated[Path, Option(help="A new folder for the chats.")],
     held_out: Annotated[float, Option(help="The share of the cases to hold out.")] = 0.1,
     seed: Annotated[int, Option(help="The same seed gives the same split.")] = 0,
-    graph: Annotated[list[str] | None, Option(help="Of a run: only this graph's episodes. Repeats.")] = None,
-    model: Annotated[list[str] | None, Option(help="Of a run: only this model's episodes. Repeats.")] = None,
-    role: Annotated[list[str] | None, Option(help="Of a run: only this role's chats. Repeats.")] = None,
+    graph: Annotated[list[str] | None, Option(help="Of a run: only this graph's episodes. Repeat for several.")] = None,
+    model: Annotated[list[str] | None, Option(help="Of a run: only this model's episodes. Repeat for several.")] = None,
+    role: Annotated[list[str] | None, Option(help="Of a run: only this role's chats. Repeat for several.")] = None,
     where: Annotated[
         list[str] | None,
-        Option(metavar="KEY=VALUE", help="Of a run: select by tools, prompt, case, an axis or a tag. Repeats."),
+        Option(
+            metavar="KEY=VALUE", help="Of a run: select by tools, prompt, case, an axis or a tag. Repeat for several."
+        ),
     ] = None,
     track: Annotated[
         str | None, Option(help="Of a corpus: what the answers are, specification (the default) or matpower.")

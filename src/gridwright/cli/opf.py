@@ -26,7 +26,7 @@ def opf(
     ask: Annotated[str | None, Option(metavar="TEXT", help="A request in words, in place of SPEC.")] = None,
     model: Annotated[str | None, Option(help="The model that reads the request, such as openai:gpt-5.6-sol.")] = None,
     value: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Bind a directional patch. Repeats.")
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Bind a directional patch. Repeat for several.")
     ] = None,
     strategy: Annotated[int | None, Option(min=1, max=2, help="Bind the values recorded for this strategy.")] = None,
     data: Annotated[Path | None, Option(help="A ProOPF checkout or a folder of cases, to look in first.")] = None,
