@@ -15,6 +15,7 @@ from pathlib import Path
 PEERS = {"INSPECT_PYTHON": "inspect-ai and openai", "PYPSA_PYTHON": "pypsa"}
 # By the start of the name. The last two need the finetune extra, and small_model.py trains for an hour.
 LEFT_OUT = ("_", "all.py", "finetune", "small_model")
+HEADLINES = ("startup.py", "restoration.py", "sweeps.py", "commands.py")  # run first
 
 
 def main() -> None:
@@ -26,7 +27,8 @@ def main() -> None:
             parser.error(f"set {variable} to a Python that has {packages}.")
         os.environ[variable] = str(Path(python).absolute())  # the scripts change folder
     first_s = time.perf_counter()
-    for script in sorted(each for each in folder.glob("*.py") if not each.name.startswith(LEFT_OUT)):
+    names = sorted(each.name for each in folder.glob("*.py") if not each.name.startswith((*LEFT_OUT, *HEADLINES)))
+    for script in (folder / name for name in (*HEADLINES, *names)):
         print(f"\n== {script.name}", flush=True)
         options = ["--quick"] if quick and "--quick" in script.read_text() else []  # some have only one size
         started_s = time.perf_counter()
