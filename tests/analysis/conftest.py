@@ -16,6 +16,7 @@ def page(browser):
     """Fails its test on a script's error, a breach of the page's policy, or a request that leaves the machine."""
     page, trouble = browser.new_page(viewport={"width": 1400, "height": 900}), []
     page.set_default_timeout(15_000)
+    page.set_default_navigation_timeout(60_000)  # the first page of a cold Chromium is slow
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     local = ("http://127.0.0.1:", "file:", "data:")
