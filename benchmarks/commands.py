@@ -10,7 +10,6 @@ import contextlib
 import json
 import os
 import shlex
-import signal
 import subprocess
 import sys
 import tempfile
@@ -143,13 +142,13 @@ def run_command(line: str) -> None:
         with subprocess.Popen([GRIDWRIGHT, *words], text=True, **pipes) as process:
             if words[0] == "view":
                 fetch(process.stdout.readline().strip())
-                process.send_signal(signal.SIGINT)
+                process.kill()  # a background job ignores Ctrl-C
             elif words[0] == "mcp":
                 send(process, id=1, method="initialize", params=CLIENT)
                 send(process, method="notifications/initialized")
                 send(process, id=2, method="tools/call", params={"name": "next_case", "arguments": {}})
             process.communicate()
-        if process.returncode:
+        if process.returncode and words[0] != "view":
             errors.seek(0)
             raise RuntimeError(errors.read())
 

@@ -14,6 +14,8 @@ from gridwright.store.store import Store
 from support.scripted import ILLEGAL, Scripted, calls, propose, shipped
 from support.stored import arm, write_run
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "</pre></title></script>'\"><img src=x onerror=window.hit=1><script>window.hit=1</script>{{7*7}}"
 LABEL = "'\"><img src=x onerror=window.hit=1>$\\x$"
 

@@ -13,6 +13,8 @@ from gridwright.opf.cases.reading import find_case
 from support.networks import bundled, saved, scale, solves
 from support.repairs import edits, line_to_a_load, repaired
 
+pytestmark = pytest.mark.slow
+
 
 def voltages(net):
     net = copy.deepcopy(net)
@@ -42,7 +44,6 @@ def test_a_transformer_rating_is_blamed_and_the_loads_are_not(tmp_path):
     assert report.min_vm_pu == pytest.approx(0.912, abs=5e-4)
 
 
-@pytest.mark.slow
 def test_a_plant_far_too_large_for_its_voltage_level_is_in_kilowatts(tmp_path):
     net = bundled("cigre_lv")
     pp.create_sgen(net, net.load.bus.iloc[-1], p_mw=30)
@@ -50,7 +51,6 @@ def test_a_plant_far_too_large_for_its_voltage_level_is_in_kilowatts(tmp_path):
     assert (report.cause, report.curtailed_mw, mended.sgen.p_mw[0]) == ("bad_data", 0, pytest.approx(0.03))
 
 
-@pytest.mark.slow
 def test_an_impossible_value_with_two_readings_is_never_offered_as_right(tmp_path):
     net = bundled("example_multivoltage")
     net.trafo.loc[0, "vkr_percent"] = 16.0  # its vk_percent is 8
@@ -126,7 +126,6 @@ def test_a_capacitance_a_hundred_times_too_large_is_not_divided_by_a_thousand(na
     assert mended.line.c_nf_per_km.to_numpy() == pytest.approx(original)
 
 
-@pytest.mark.slow
 def test_a_percentage_ten_times_too_large_is_not_divided_by_a_hundred(tmp_path):
     (net := bundled("case39")).trafo.vk_percent *= 10
     report = gridwright.restore(saved(net, tmp_path))
@@ -140,7 +139,6 @@ def test_a_branch_without_impedance_stays_a_tie(tmp_path):
     assert mended.res_line.p_from_mw[5] == pytest.approx(23.79, abs=0.01)  # MATPOWER's, with a tiny reactance
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("left_out", [["/ (Vbase^2 / Sbase)"], ["/ 1e3"], ["/ (Vbase^2 / Sbase)", "/ 1e3"]])
 def test_a_feeder_whose_ohms_or_kilowatts_were_never_converted(left_out, tmp_path):
     def unconverted(text):
@@ -185,7 +183,6 @@ def test_two_plausible_corrections_are_listed_and_nothing_is_written_until_one_i
     assert (refused.code, "has 2 candidates" in refused.err) == (2, True)
 
 
-@pytest.mark.slow
 def test_a_load_that_may_be_right_is_neither_corrected_nor_shed_unasked(tmp_path):
     net = pn.create_cigre_network_mv()
     net.load["sn_mva"] = np.nan
@@ -213,7 +210,6 @@ def test_the_lower_of_two_solutions_is_a_bad_start(stored_pu, tmp_path):
     assert report.min_vm_pu == pytest.approx(np.sqrt(1 - stored_pu**2))
 
 
-@pytest.mark.slow
 def test_a_column_of_dates_does_no_harm(tmp_path):
     net = bundled("case9")
     net.line["built"] = pd.Timestamp(1987, 6, 5)
@@ -228,7 +224,6 @@ def test_a_value_far_out_of_range_is_pointed_out_even_if_the_network_solves(tmp_
     assert any("trafo 1" in note and "sn_mva is 2.5e+04" in note for note in report.notes)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["case14", "case57", "case89pegase", "cigre_mv", "example_multivoltage"])
 def test_stress_is_not_taken_for_a_wrong_unit(name, tmp_path):
     loadability = gridwright.restore(saved(bundled(name), tmp_path)).loadability
@@ -254,7 +249,6 @@ def planted_errors(net, rng):
                         break
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cigre_mv", "cigre_lv", "case14", "case39"])
 def test_a_wrong_unit_in_any_column_is_undone_or_listed(name, tmp_path):
     original, n_undone = voltages(net := bundled(name)), 0

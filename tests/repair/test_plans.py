@@ -14,6 +14,8 @@ from support import needs
 from support.networks import bundled, saved, scale, solves
 from support.repairs import edits, line_to_a_load, repaired
 
+pytestmark = pytest.mark.slow
+
 
 def actions(report):
     return list(dict.fromkeys(step.action for step in report.plan))
@@ -139,7 +141,6 @@ def test_an_overloaded_branch_or_slack_is_not_secure(table, column, value, tmp_p
     assert (cut.secure, cut.shed_mw) == (True, pytest.approx(10 if table == "ext_grid" else 13.7, abs=0.3))
 
 
-@pytest.mark.slow
 def test_a_reactive_deficit_is_named_on_a_network_with_an_svc(tmp_path):
     net = scale(bundled("case14"), 1.9)
     pp.create_svc(net, 13, x_l_ohm=1, x_cvar_ohm=-10, set_vm_pu=1.0, thyristor_firing_angle_degree=145)
@@ -150,7 +151,6 @@ def test_a_reactive_deficit_is_named_on_a_network_with_an_svc(tmp_path):
 PGLIB = "3_lmbd 5_pjm 14_ieee 24_ieee_rts 30_ieee 57_ieee 89_pegase 118_ieee 300_ieee 500_goc 1354_pegase 2869_pegase"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", PGLIB.split())
 def test_nothing_is_shed_on_a_case_that_has_a_feasible_opf(name, tmp_path):
     path = needs.shared(f"data/pglib/pglib_opf_case{name}.m")

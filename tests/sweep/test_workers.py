@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 from concurrent.futures import BrokenExecutor
 from importlib.util import find_spec
 
@@ -108,3 +110,9 @@ def test_a_short_run_starts_one_worker_and_long_work_starts_the_rest(own_pools, 
         return counts
 
     assert asyncio.run(work()) == [1, 1, 1, 3]
+
+
+def test_a_worker_whose_parent_died_before_it_started_ends_at_once():
+    code = "import os, time, gridwright.sweep.workers as it; it._start_worker(os.getpid()); time.sleep(20)"
+    orphan = subprocess.run([sys.executable, "-c", code], capture_output=True)  # it is told of a parent that it lacks
+    assert (orphan.returncode, orphan.stderr) == (1, b"")

@@ -220,7 +220,7 @@ def _start_worker(coordinator_pid: int) -> None:
     gc.set_threshold(*THRESHOLDS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
     os.dup2(2, 1)  # what a solver prints must not reach the results on standard output
-    if os.getppid() == coordinator_pid:  # on Windows a launcher may stand between
+    if sys.platform != "win32":  # there a launcher may stand between, and would be taken for a dead parent
         threading.Thread(target=_exit_with, args=(coordinator_pid,), daemon=True).start()
 
 
