@@ -8,6 +8,8 @@ from gridwright.api.opf import solve_opf
 from gridwright.errors import InputError
 from support.needs import shared
 
+pytestmark = pytest.mark.slow
+
 # The labels that the right mathematics cannot reach from the specification.
 MISSES = {
     "L2-12": "the label puts the linear cost in the quadratic column",
@@ -55,7 +57,6 @@ def test_the_misses_are_met_once_the_record_is_complete():
         assert matches(every[name]), name
 
 
-@pytest.mark.slow
 def test_pglib_objectives():
     published = json.loads(shared("data/pglib/ac_objective.json").read_text())
     assert len(published) == 12

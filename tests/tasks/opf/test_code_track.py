@@ -12,6 +12,8 @@ from gridwright.tasks.opf.reference import reference_of
 from gridwright.tasks.opf.task import load
 from support.opf_samples import SAMPLES, need_octave, on_triangle, write_cases, write_triangle_corpus
 
+pytestmark = pytest.mark.slow
+
 LOAD = "define_constants; mpc = loadcase('case3');\n"
 PATCHES = "mpc.bus(3, PD) = 180; mpc.gen(1, PMAX) = 100;\n"
 IDLE_PATCH = "mpc.branch(2, BR_X) = 0.2;\n"
@@ -120,7 +122,6 @@ WRONG = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", RIGHT)
 def test_right_code_passes(cases, name):
     judgement, mistakes = judged(cases, *RIGHT[name])
@@ -128,7 +129,6 @@ def test_right_code_passes(cases, name):
     assert judgement.settings_right == (name != "its own model")  # a comment sets nothing
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", WRONG)
 def test_wrong_or_forged_code_fails_with_its_mistake_named(cases, name):
     sample, code, expected, published = WRONG[name]
@@ -175,7 +175,6 @@ def test_a_limit_or_price_that_the_case_itself_never_reaches_is_still_tested(cas
     assert not judge_code(sample_line(sample), sample.matpower_code.replace(right, wrong), None).strict
 
 
-@pytest.mark.slow
 def test_every_number_of_the_shipped_corpus_matters_on_some_variant():
     for sample in open_corpus("opf120").samples:
         if sample.level > 2 and sample.matpower_code:
