@@ -220,6 +220,11 @@ def _start_worker(coordinator_pid: int) -> None:
     gc.set_threshold(*THRESHOLDS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the coordinator's to handle
     os.dup2(2, 1)  # what a solver prints must not reach the results on standard output
+    end_with_parent(coordinator_pid)
+
+
+def end_with_parent(coordinator_pid: int) -> None:
+    """Call it in a child process, which then ends even if its parent is killed."""
     if sys.platform != "win32":  # there a launcher may stand between, and would be taken for a dead parent
         threading.Thread(target=_exit_with, args=(coordinator_pid,), daemon=True).start()
 

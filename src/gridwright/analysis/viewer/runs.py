@@ -168,8 +168,7 @@ class Run:
         from loky import ProcessPoolExecutor
 
         self._stop_job()
-        # Its process ends with the job, so it need not spend time on collecting garbage.
-        pool = ProcessPoolExecutor(1, timeout=1, initializer=gc.disable)
+        pool = ProcessPoolExecutor(1, timeout=1, initializer=_start_process, initargs=(os.getpid(),))
         self._job = pool.submit(draw_tables, self.folder, self.root)
         self._stop_job = lambda: pool.shutdown(kill_workers=True)
 
@@ -186,3 +185,10 @@ def _updated(old: Listing, store: Store, revision: Revision) -> list[EpisodeSumm
     changed = {each.id: each for each in store.listing(ids=ids)}
     episodes = [changed.get(each.id, each) for each in old.episodes]
     return episodes if sum(map(is_scored, episodes)) == revision.n_scored else None
+
+
+def _start_process(viewer_pid: int) -> None:
+    from gridwright.sweep.workers import end_with_parent
+
+    gc.disable()  # the process ends with its one job, so it need not collect garbage
+    end_with_parent(viewer_pid)
