@@ -73,6 +73,12 @@ def test_parquet_has_the_types_and_nulls_that_pyarrow_would_write(tmp_path_facto
     assert pyarrow.parquet.read_table(path).equals(pyarrow.Table.from_pylist(rows))
 
 
+def test_parquet_takes_more_rows_than_any_batch_of_its_writer(tmp_path):
+    rows = [{"empty": None, "number": n, "text": str(n) if n % 3 else None, "flag": n > 7} for n in range(70_000)]
+    write_parquet(tmp_path / "long.parquet", rows)
+    assert pyarrow.parquet.read_table(tmp_path / "long.parquet").to_pylist() == rows
+
+
 @pytest.mark.parametrize(
     ("values", "texts"),
     [([1, "a\ud800"], ["1", "a\\ud800"]), ([True, 2], ["True", "2"]), ([2**70, None], [str(2**70), None])],

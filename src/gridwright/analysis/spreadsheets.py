@@ -34,7 +34,8 @@ def _typed(values: Sequence[Any]) -> Array | ChunkedArray:
     kinds = {type(value) for value in values if value is not None}
     if not kinds:  # only arro3's JSON reader can make a column of Arrow's null type
         empty = Schema([Field("empty", DataType.null())])
-        return arro3.io.read_json(io.BytesIO(b"{}\n" * len(values)), empty).read_all()["empty"]
+        lines = io.BytesIO(b"{}\n" * len(values))
+        return arro3.io.read_json(lines, empty, batch_size=len(values)).read_all()["empty"]  # one chunk, as the others
     if kinds == {bool}:
         return Array(values, DataType.bool())
     if kinds <= {int, float}:
