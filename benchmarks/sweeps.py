@@ -206,11 +206,13 @@ def compare_agent_cpu(options: argparse.Namespace) -> None:
 
 
 def compare_rate(options: argparse.Namespace) -> None:
-    in_flight, waves = (16, 1) if options.quick else (256, 3)
-    figures = measure("gridwright", waves * in_flight, in_flight, latency_s=1.0)
+    in_flight, waves, n_runs = (16, 1, 1) if options.quick else (256, 3, 3)
+    runs = [measure("gridwright", waves * in_flight, in_flight, latency_s=1.0) for _ in range(n_runs)]
+    runs.sort(key=lambda each: each["calls_per_s"])
+    figures, shares = runs[len(runs) // 2], ", ".join(f"{each['calls_per_s'] / in_flight:.1%}" for each in runs)
     print(f"1 s of latency, {in_flight} in flight: {figures['calls_per_s']:.0f} calls/s", end="")
     print(f" at {figures['cpu_ms']:.2f} ms of CPU each,", end="")
-    print(f" {figures['calls_per_s'] / in_flight:.0%} of the ideal")
+    print(f" {figures['calls_per_s'] / in_flight:.0%} of the ideal (the median of {shares})")
 
 
 def compare_memory(options: argparse.Namespace) -> None:

@@ -1,13 +1,18 @@
 """A plug-in tool that raises or hangs is named, with its line, and the model is not blamed."""
 
+import asyncio
+import gc
 import json
 import subprocess
 import sys
 import threading
+import weakref
 
 import pytest
 
 import gridwright
+from gridwright.llm.meter import Limits, Meter
+from gridwright.toolsets.tool_thread import run_in_thread
 from support.scripted import Scripted, calls, faults, propose
 
 TOOL_FILE = """\
@@ -147,3 +152,19 @@ def test_the_command_exits_though_a_tool_never_returns_and_its_json_is_clean(wor
     assert done.returncode == 1  # an episode was not scored
     assert json.loads(done.stdout)["arms"][0]["statuses"] == {"TOOL_FAILURE": 1}
     assert "mine.py, line 9: no result" in done.stderr
+
+
+def test_a_finished_call_is_freed_with_no_collection():
+    async def work():
+        return weakref.ref(asyncio.current_task())
+
+    async def is_freed():
+        task = await run_in_thread("freed", work, Meter(Limits()), 10)
+        await run_in_thread("freed", work, Meter(Limits()), 10)  # so that the tool's thread has left the first
+        return task() is None
+
+    gc.disable()
+    try:
+        assert asyncio.run(is_freed())
+    finally:
+        gc.enable()

@@ -144,6 +144,7 @@ async def run_in_thread(tool_set: str, work: Callable[[], Awaitable[T]], meter: 
     finally:
         result.cancel()
         meter.clock_s += call.cpu_s
+        call.last_task = None  # whose context holds the call, in a cycle that only a collection would free
     if loop.hang and not call.started:  # it was only queued behind the call that hung
         return await run_in_thread(tool_set, work, meter, limit_s)
     if loop.hang and result.cancelled():
