@@ -186,6 +186,7 @@ def test_the_held_out_loss_weighs_every_token_alike(tmp_path, settings):
     nats = sum(model(**each, num_items_in_batch=1).loss.item() for each in alone)
     tuned = gridwright.finetune(tmp_path, tmp_path / "tuned", model=str(tmp_path / "base"), max_steps=1, batch_size=2)
     assert tuned.held_out_loss_before == pytest.approx(nats / (61 + 3 + 2), rel=0.005)
+    assert tuned.held_out_loss_after < tuned.held_out_loss_before  # even one step learns
 
 
 def test_weights_that_were_cut_short_are_named(tmp_path):

@@ -24,10 +24,7 @@ _MEMORY_SHARE = 0.6  # of what is free
 def pack_size(model: Any, examples: Sequence[Example], batch_size: int) -> int | None:
     """How many examples to pack. None if the model cannot take packs, or if even one needs gradient checkpointing."""
     config = model.config.get_text_config()
-    attends_to_all = set(getattr(config, "layer_types", None) or ["full_attention"]) == {
-        "full_attention"
-    } and not getattr(config, "sliding_window", None)
-    if not (attends_to_all and model.is_backend_compatible() and config._attn_implementation == "sdpa"):
+    if not (_attends_to_all(config) and model.is_backend_compatible() and config._attn_implementation == "sdpa"):
         return None
     # Roughly how many numbers a token keeps in each layer for the backward pass, besides its attention weights.
     kept = 20 * config.hidden_size + 4 * getattr(config, "intermediate_size", 4 * config.hidden_size)
@@ -40,6 +37,12 @@ def pack_size(model: Any, examples: Sequence[Example], batch_size: int) -> int |
     room_bytes = _MEMORY_SHARE * psutil.virtual_memory().available - shared * kept * number_bytes
     sizes = (size for size in range(min(batch_size, _MOST_IN_A_PACK), 0, -1) if batch_size % size == 0)
     return next((size for size in sizes if sum(own_bytes[-size:]) < room_bytes), None)
+
+
+def _attends_to_all(config: Any) -> bool:
+    """Whether every layer sees all earlier tokens, as the attention of a pack does."""
+    layer_types = set(getattr(config, "layer_types", None) or ())
+    return layer_types <= {"full_attention"} and not getattr(config, "sliding_window", None)
 
 
 def _shared_start(examples: Sequence[Example]) -> int:

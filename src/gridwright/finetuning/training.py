@@ -17,6 +17,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 from trl import SFTConfig, SFTTrainer
 
 from gridwright.errors import InputError
+from gridwright.files import user_path
 from gridwright.finetuning.chats import Chat
 from gridwright.finetuning.examples import IGNORED, Example, examples_of
 from gridwright.finetuning.packing import PackingTrainer, pack, pack_size, use_packs
@@ -42,7 +43,7 @@ class Losses(NamedTuple):
 
 
 def load_base(name: str) -> Base:
-    name = str(Path(name).expanduser()) if name.startswith("~") else name
+    name = str(user_path(name)) if name.startswith("~") else name  # a hub's name is no path
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         dtype = torch.bfloat16 if _has_bfloat16() else torch.float32
@@ -73,13 +74,13 @@ def tune(
     # A GPU has little memory, so there chats go through one at a time, with TRL's gradient checkpointing.
     on_cpu = not torch.accelerator.is_available()
     packed = pack_size(base.model, [*train, *held_out], plan.batch_size) if on_cpu else None
-    at_once = packed or 1
+    at_once, n_steps = packed or 1, plan.max_steps or plan.epochs * len(train) / plan.batch_size
     settings = SFTConfig(
         output_dir=str(checkpoints),
         num_train_epochs=plan.epochs,
         max_steps=plan.max_steps or -1,
         learning_rate=plan.learning_rate,
-        warmup_steps=_WARM_UP_SHARE,
+        warmup_steps=int(_WARM_UP_SHARE * n_steps),  # rounded down, as a warm-up starts at a rate of zero
         adam_beta2=0.95,  # a run is short, and the large gradients of its first steps should soon be forgotten
         per_device_train_batch_size=at_once,
         per_device_eval_batch_size=at_once,
