@@ -2,8 +2,15 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
 
 from support.scripted import play
+from support.stored import arm, write_run
 
 EXPORTED = {"case", "graph", "model", "repeat", "status", "success", "steps", "cost_usd", "failure_modes"}
 
@@ -62,3 +69,22 @@ def test_text_that_the_terminal_cannot_encode_is_spelt_out(tmp_path):
     command = [sys.executable, "-m", "gridwright", "init", tmp_path / "réseau"]
     done = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True)
     assert rb"r\xe9seau" in done.stdout
+
+
+def test_the_version_is_the_projects(cli):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert cli("--version").out == f"gridwright {project['version']}\n"
+
+
+@pytest.mark.slow
+def test_a_killed_viewer_leaves_no_process_behind(tmp_path):
+    write_run(tmp_path, [arm()], lambda *_: "SUCCESS", cases=401)  # so many that a second process makes the tables
+    command = [sys.executable, "-m", "gridwright", "view", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as viewer:
+        try:
+            httpx.get(viewer.stdout.readline().strip(), trust_env=False, timeout=60).raise_for_status()
+            children = psutil.Process(viewer.pid).children(recursive=True)
+        finally:
+            viewer.kill()
+        assert children
+        viewer.communicate(timeout=30)  # each of them holds this pipe open while it lives

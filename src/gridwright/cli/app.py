@@ -5,7 +5,8 @@ import gc
 import io
 import sys
 from collections.abc import Mapping
-from importlib.metadata import EntryPoint
+from importlib.metadata import EntryPoint, version
+from typing import Annotated
 
 import typer
 
@@ -60,6 +61,7 @@ def make_app(tasks: Mapping[str, EntryPoint]) -> typer.Typer:
         # Typer imports pydantic to check an unset --help, which would take `list` past its 0.3 s.
         context_settings={"default_map": {"help": False, "list": {"help": False}}},
     )
+    app.callback()(_common_options)
     generate = typer.Typer(help="Make a corpus.", no_args_is_help=True)
     app.add_typer(generate, name="generate")
     commands = dict(_COMMANDS)
@@ -73,6 +75,18 @@ def make_app(tasks: Mapping[str, EntryPoint]) -> typer.Typer:
         # Its whole first sentence, where Typer would cut the list of commands at the terminal's width.
         app.command(name, short_help=(command.__doc__ or "").split(". ")[0].split("\n")[0].rstrip("."))(command)
     return app
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"gridwright {version('gridwright')}")
+        raise typer.Exit
+
+
+def _common_options(
+    _: Annotated[bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

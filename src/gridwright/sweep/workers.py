@@ -9,8 +9,6 @@ import gc
 import os
 import signal
 import sys
-import threading
-import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -20,6 +18,7 @@ from typing import Any, TypeVar
 
 import loky
 
+from gridwright.child_processes import end_with_parent
 from gridwright.cpu_clock import call_timed
 from gridwright.disk_cache import CacheEntry
 from gridwright.sweep.cluster import Cluster, connect
@@ -223,22 +222,9 @@ def _start_worker(coordinator_pid: int) -> None:
     end_with_parent(coordinator_pid)
 
 
-def end_with_parent(coordinator_pid: int) -> None:
-    """Call it in a child process, which then ends even if its parent is killed."""
-    if sys.platform != "win32":  # there a launcher may stand between, and would be taken for a dead parent
-        threading.Thread(target=_exit_with, args=(coordinator_pid,), daemon=True).start()
-
-
 def _work(function: Callable[..., T], args: tuple[Any, ...]) -> tuple[T, float]:
     n_modules = len(sys.modules)
     result = call_timed(function, args)
     if len(sys.modules) > n_modules:
         gc.freeze()  # a library's objects live for good, and scanning them would slow each collection and the exit
     return result
-
-
-def _exit_with(coordinator_pid: int) -> None:
-    """Ends this worker once its parent is gone, so that kill -9 leaves no workers behind."""
-    while os.getppid() == coordinator_pid:
-        time.sleep(0.5)
-    os._exit(1)

@@ -18,6 +18,7 @@ from gridwright.analysis.labels import labels_in
 from gridwright.analysis.selection import TAG, arm_values, is_scored, select, state_of
 from gridwright.analysis.success import count_replaced
 from gridwright.analysis.viewer.report_tables import Tables, draw_tables
+from gridwright.child_processes import end_with_parent
 from gridwright.store.records import Arm
 from gridwright.store.store import FILE_NAME, EpisodeSummary, Store
 from gridwright.tasks.protocol import FLAGGED
@@ -188,7 +189,5 @@ def _updated(old: Listing, store: Store, revision: Revision) -> list[EpisodeSumm
 
 
 def _start_process(viewer_pid: int) -> None:
-    from gridwright.sweep.workers import end_with_parent
-
     gc.disable()  # the process ends with its one job, so it need not collect garbage
     end_with_parent(viewer_pid)
