@@ -91,8 +91,8 @@ def generate_opf(
     options |= {"max_buses": max_buses, "wordings": wordings, "model": model, "entries": sorted(set(entries))}
     options |= {"idle_changes": idle_changes, "held_out_wordings": held_out_wordings}
     recipe = validated(options, Recipe, "generate opf")
-    for name in set(entries) - set(FOCUSES):
-        raise InputError(f"--entry: no sample is built around {name!r}. {suggest(name, FOCUSES)}")
+    if unknown := [each for each in entries if each not in FOCUSES]:
+        raise InputError(f"--entry: no sample is built around {unknown[0]!r}. {suggest(unknown[0], FOCUSES)}")
     folder, cap = user_path(out), SpendCap(max_cost_usd)
     loaded = _load_writer(model, max_cost_usd, chat_models or {})
 
