@@ -47,15 +47,15 @@ def test_a_transformer_rating_is_blamed_and_the_loads_are_not(tmp_path):
 def test_a_plant_far_too_large_for_its_voltage_level_is_in_kilowatts(tmp_path):
     net = bundled("cigre_lv")
     pp.create_sgen(net, net.load.bus.iloc[-1], p_mw=30)
-    report, mended = repaired(net, tmp_path)
+    report, mended = repaired(net, tmp_path, pick=1)
     assert (report.cause, report.curtailed_mw, mended.sgen.p_mw[0]) == ("bad_data", 0, pytest.approx(0.03))
 
 
-def test_an_impossible_value_with_two_readings_is_never_offered_as_right(tmp_path):
+def test_an_impossible_value_with_several_readings_is_never_offered_as_right(tmp_path):
     net = bundled("example_multivoltage")
     net.trafo.loc[0, "vkr_percent"] = 16.0  # its vk_percent is 8
     report = gridwright.restore(saved(net, tmp_path))
-    assert (report.restored, [each.steps[0].new for each in report.candidates]) == (False, [0.16, 0.016])
+    assert (report.restored, [each.steps[0].new for each in report.candidates]) == (False, [0.16, 0.016, 1.6])
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,24 @@ def test_a_capacitance_a_hundred_times_too_large_is_not_divided_by_a_thousand(na
     factors = [[(step.factor, len(step.ids)) for step in each.steps] for each in report.candidates]
     _, mended = repaired(net, tmp_path, pick=1 + factors.index([(0.01, len(original))]))
     assert mended.line.c_nf_per_km.to_numpy() == pytest.approx(original)
+
+
+@pytest.mark.parametrize(
+    ("name", "table", "columns"),
+    [
+        ("case57", "line", ["x_ohm_per_km"]),  # its true voltages are poor, and a tenth of the reactance mends them
+        ("case300", "load", ["q_mvar"]),  # it does not solve with Q limits even when it is right
+        ("case89pegase", "gen", ["p_mw"]),  # a tenth of its true values is the more typical
+        ("case118", "line", ["r_ohm_per_km", "x_ohm_per_km"]),  # its base impedance is near 100 ohms
+        ("case14", "load", ["p_mw", "q_mvar"]),  # a hundred times its loads is still typical
+    ],
+)
+def test_a_slip_of_a_hundred_is_listed_though_another_factor_looks_better(name, table, columns, tmp_path):
+    (net := bundled(name))[table][columns] *= 100
+    report = gridwright.restore(saved(net, tmp_path))
+    assert (report.restored, report.needs_pick) == (False, True)
+    right = [(table, column, 0.01, len(net[table])) for column in columns]
+    assert right in [[(s.table, s.column, s.factor, len(s.ids)) for s in each.steps] for each in report.candidates]
 
 
 def test_a_percentage_ten_times_too_large_is_not_divided_by_a_hundred(tmp_path):

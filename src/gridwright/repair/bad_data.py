@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -19,8 +20,6 @@ from gridwright.repair.wrong_units import ScaledColumn, WrongUnit, evident_error
 _SHARES = (1.0, 0.94, 0.8, 0.5, 0.25, 0.1)
 _NEARLY = 0.5  # a network may be stressed as well, so a correction need only make it solve at this share
 _CLEARLY_WORSE = 0.5  # powers of ten out of range, summed over all values
-_AS_WELL = 0.1  # likewise
-_WORKABLE_PU = (0.85, 1.15)
 _MOST_TRIED = 16
 _AS_GIVEN = "The data may be right, and the network overloaded"
 
@@ -73,8 +72,9 @@ def _other_corrections(net: Any, share: float, locks: Locks, found: list[Candida
     if found or share or _share_solved(net, [], flat_start=True):
         return found
     evidence = ["Its values are as typical in one unit as in the other, but the network solves only with this change"]
-    possible = (each.steps() for each in possible_errors(net)[: 2 * _MOST_TRIED])
-    found = [CandidateFix(steps, evidence) for steps in possible if locks.allow(steps) and _helps(net, steps, share)]
+    possible = (each for each in possible_errors(net)[: 2 * _MOST_TRIED] if locks.allow(each.steps()))
+    working = [each for each in possible if _helps(net, each.steps(), share)]
+    found = [CandidateFix(each.steps(), evidence) for each in _with_rivals(net, working)]
     return [*found, CandidateFix([], [f"{_AS_GIVEN} more than tenfold"])] if found else []
 
 
@@ -96,27 +96,20 @@ def _changes_of_unit(net: Any, share: float, locks: Locks) -> list[CandidateFix]
 
 
 def _with_rivals(net: Any, errors: list[WrongUnit]) -> list[WrongUnit]:
-    """Adds each smaller factor that fits the typical ranges as well, and gives voltages that are about as good."""
+    """Adds each smaller factor that the values and the power flow do not rule out.
+
+    Voltages cannot tell two factors apart: too little load or impedance always gives better ones than the truth.
+    """
     found = {each.parts: each for each in errors}
     for error in errors:
+        error_share = cache(partial(_share_solved, net, error.steps()))
         for rival in error.lesser():
-            fits = rival.parts not in found and rival.signs and rival.gain > error.gain - _AS_WELL
-            if fits and _unworkable_pu(net, rival) <= _unworkable_pu(net, error):
+            if rival.parts in found or rival.n_suspects > error.n_suspects or (error.signs and not rival.signs):
+                continue
+            share = _share_solved(net, rival.steps(), above=_NEARLY - 0.01)
+            if share >= error_share() or (share > _NEARLY and rival.gain > error.gain + _CLEARLY_WORSE):
                 found[rival.parts] = rival
     return list(found.values())
-
-
-def _unworkable_pu(net: Any, error: WrongUnit) -> float:
-    """How far the voltages are, once it is corrected, from those at which a network could run.
-
-    A network that does not solve at full power is judged at the highest share of it that does.
-    """
-    with trying(net, error.steps()):
-        network = compile_network(net)
-    if not (network and (point := network.first_solved(network.sound_solver({}), _SHARES))):
-        return np.inf
-    vm_pu = np.abs(point.solution.v_pu[network.is_bus])
-    return float(np.abs(vm_pu - vm_pu.clip(*_WORKABLE_PU)).max() + 1 - point.factors.max(initial=0))
 
 
 def _pairs(errors: list[WrongUnit]) -> list[WrongUnit]:

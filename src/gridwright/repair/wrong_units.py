@@ -83,6 +83,11 @@ class WrongUnit:
     def oddness(self) -> Array:
         return oddness(self.after)
 
+    @property
+    def n_suspects(self) -> int:
+        """The figures that are still suspect once it is corrected."""
+        return sum(int(each.suspects.sum()) for each in self.after)
+
     @cached_property
     def gain(self) -> float:
         """The powers of ten by which the correction brings the network's figures nearer to their ranges."""
@@ -109,8 +114,8 @@ class WrongUnit:
             for part in self.parts
         ]
         for size, parts in product(_LESSER_SIZES, (widened, self.parts)):
-            if all(part.factor in _LESSER_SIZES[size] for part in parts):
-                smaller = (part._replace(factor=size if part.factor > 1 else 1 / size) for part in parts)
+            if all(self._exceeds(part, size) for part in parts):
+                smaller = (part._replace(factor=1 / size if 0 < part.factor < 1 else size) for part in parts)
                 yield replace(self, parts=tuple(smaller), halves=())
 
     def steps(self, share: float = 1.0) -> list[RepairStep]:
@@ -125,6 +130,12 @@ class WrongUnit:
                 rows = ids[is_changed & (factors == factor)]
                 steps.append(RepairStep.on(self.net, "correct_data", part.table, rows, part.column, **edit))
         return steps
+
+    def _exceeds(self, part: ScaledColumn, size: float) -> bool:
+        """Whether a slip of this size is a rival to the part's factor."""
+        if part.factor == _OHMS:  # a tenfold slip would not put impedances so far out of range
+            return size == 100 and bool(np.median(self._factors(part)) > size)
+        return part.factor in _LESSER_SIZES[size]
 
     def _factors(self, part: ScaledColumn) -> Any:
         if part.factor == _KV:
