@@ -152,18 +152,18 @@ def test_arms_are_compared_by_their_models_whatever_they_are_called(tmp_path):
 def test_spending_per_success_counts_the_failures_and_is_in_every_table_of_arms(cli, tmp_path):
     def played(_, case, repeat):
         steps, tokens = [step(slot) for slot in range(1, case + 2)], Tokens(input=60, cache_read=30, output=10)
-        return outcome(WON if case < 2 else LOST, steps=steps, tokens=tokens, clock_s=3.0)
+        return outcome(WON if case < 3 else LOST, steps=steps, tokens=tokens, clock_s=3.0)
 
-    report = report_of(write_run(tmp_path, [arm()], played, tags=lambda case: {"grid": "g"}))
+    report = report_of(write_run(tmp_path, [arm()], played, cases=6, tags=lambda case: {"grid": "g"}))
     columns = [f"{unit} per success" for unit in ("moves", "tokens", "USD", "seconds")]
     for name in ("success", "cost", "success_by_grid"):
-        assert rows(report, name, *columns) == [(5, 200, 1, 6)]
+        assert rows(report, name, *columns) == [(7, 200, 1, 6)]
         # Every episode costs $0.50, so only the rate is in doubt.
-        low, high = binomtest(2, 4).proportion_ci(method="wilson")
+        low, high = binomtest(3, 6).proportion_ci(method="wilson")
         ends = rows(report, name, "USD per success, 95% low", "USD per success, 95% high")
         assert ends == [pytest.approx((0.5 / high, 0.5 / low))]
-    assert "1 (0.588-3.33)" in cli("report", tmp_path).out
-    assert '1 <span class="interval">(0.588-3.33)' in (tmp_path / "report.html").read_text()
+    assert "1 (0.615-2.67)" in cli("report", tmp_path).out
+    assert '1 <span class="interval">(0.615-2.67)' in (tmp_path / "report.html").read_text()
 
 
 def test_what_was_not_measured_is_unknown_and_never_zero(tmp_path):

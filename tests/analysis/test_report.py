@@ -6,6 +6,7 @@ from scipy.stats import binomtest
 import gridwright
 from gridwright.analysis import report as gathering
 from gridwright.analysis.charts import render
+from gridwright.analysis.success import EpisodeFigures, summary_of
 from gridwright.store.store import Store
 from gridwright.tasks import tables as charts
 from gridwright.tasks.common_rules import effect
@@ -228,3 +229,16 @@ def test_evidence_never_rounds_a_gain_to_nothing(gain, text):
     move = Move(proposal={}, gain=gain)
     regret = Regret(slot=1, measure="loadability", chosen=move, best=move)
     assert effect(move, regret, made=True) == f"changed loadability by {text}"
+
+
+def test_an_interval_of_moves_per_success_needs_five_cases_and_starts_at_one_or_above():
+    def moves(counts):
+        figures = [
+            EpisodeFigures("a", arm(), (str(at), ""), {}, True, True, False, WON, True, spent={"moves": count})
+            for at, count in enumerate(counts)
+        ]
+        return summary_of(figures, "a").per_success["moves"]
+
+    assert (moves([1, 1, 1, 9]).value, moves([1, 1, 1, 9]).interval) == (3, None)
+    low, high = moves([1, 1, 1, 1, 10]).interval
+    assert low == 1 < 2.8 < high

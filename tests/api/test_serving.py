@@ -237,7 +237,7 @@ def test_bad_input_ends_the_server_though_the_client_stays(workspace):
 @pytest.mark.parametrize(
     ("text", "told"),
     [
-        ('tools = ["none", "code"]', "Pass --tools with one of: none, code."),
+        ('tools = ["none", "code"]', "Pass --tools (in Python, `tools`) with one of: none, code."),
         ("[limits]\ntokens = 10", "tokens and cost cannot be counted"),
         ('tools = "thre_bus_solver"', "Did you mean 'three_bus_solver'?"),
     ],

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gridwright
 from gridwright import InputError
 from gridwright.sweep.campaign import MAX_DEPTH, read_campaign, read_table
 
@@ -112,3 +113,25 @@ def test_only_real_nesting_counts_whatever_the_strings_and_comments_hold(tmp_pat
 
 def test_any_file_name_gives_a_usable_run_name(workspace):
     assert read_campaign(workspace("Größe, v2 & more.TOML", GOOD)).name == "Größe-v2-more"
+
+
+@pytest.mark.parametrize("folders", [("study", "."), ("study", "study/runs"), ("study/runs/campaigns", "study")])
+def test_a_workspaces_campaign_is_one_run_whichever_folder_it_is_started_from(folders, workspace, monkeypatch):
+    path = workspace("study/runs/campaigns/mine.toml", 'task = "three_bus"\ngraphs = ["oracle"]\nlimit = 1')
+    top, pending = path.parents[3], []
+    for folder in folders:
+        monkeypatch.chdir(top / folder)
+        pending.append(gridwright.dry_run(path).pending)
+        gridwright.run(path)
+    assert (pending, list(top.rglob("run.sqlite"))) == ([1, 0], [top / "study/runs/results/mine/run.sqlite"])
+
+
+def test_a_new_run_from_outside_its_workspace_is_stored_in_the_working_folder(workspace, tmp_path):
+    path = workspace("study/runs/campaigns/mine.toml", 'task = "three_bus"\ngraphs = ["oracle"]\nlimit = 1')
+    assert gridwright.run(path).folder.resolve() == tmp_path / "runs/results/mine"
+
+
+def test_a_file_in_the_wrong_folder_is_told_where_to_go(cli, workspace, tmp_path):
+    workspace("mine.toml", GOOD)
+    assert f"Your own go in {tmp_path / 'runs/campaigns'}." in cli("run", "mine").err
+    assert f"mine: there is no such run in {tmp_path}." in cli("report", "mine").err

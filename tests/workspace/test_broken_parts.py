@@ -141,3 +141,11 @@ def test_a_tool_set_for_another_task_is_refused(run, workspace):
     workspace("tools/mine.py", TOOLS.replace("(make)", "(make, ['restore'])"))
     with pytest.raises(gridwright.InputError, match="mine does not serve task three_bus"):
         run()
+
+
+def test_a_crash_in_a_graph_is_told_once_with_its_line(workspace, caplog):
+    text = "from gridwright import Graph\nasync def play(episode):\n    episode.brief\nmine = Graph.of(play)"
+    path = workspace("graphs/mine.py", text)
+    (arm,) = gridwright.run("three-bus", graphs=["mine"], prompts=["default"], tools=["none"], limit=3).arms
+    assert arm.crashed == 3
+    assert caplog.text.count(f"{path}, line 3: AttributeError: 'Episode' object has no attribute 'brief'") == 1

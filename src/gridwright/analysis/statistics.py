@@ -17,6 +17,7 @@ Clusters = Sequence[Hashable] | None
 
 _Z_95 = NormalDist().inv_cdf(0.975)
 _FINEST_LATTICE = 360  # bounds the work of the exact test; finer differences are rounded to it
+_FEWEST_CLUSTERS = 5  # with fewer, an interval of spending can span six powers of ten
 _ROUNDING = 1e-12  # a smaller relative difference is only floating-point error
 
 
@@ -75,7 +76,7 @@ def per_success(spent: Sequence[float], cases: Sequence[Tally], clusters: Cluste
     if not rate:
         return None
     value, spending = mean / rate, _by_cluster([each - mean for each in spent], clusters)
-    if mean <= 0 or len(spending) == 1:
+    if mean <= 0 or len(spending) < _FEWEST_CLUSTERS:
         return Estimate(value, None if mean else (0.0, 0.0))
     correlation = _correlation(spending, _by_cluster([case.rate - rate for case in cases], clusters))
     half = _t_95(len(spending) - 1) * _standard_error(spending, len(cases)) / mean

@@ -145,6 +145,8 @@ def summary_of(episodes: Sequence[EpisodeFigures], label: str) -> ArmSummary:
     for name in MEASURES:
         spent = [case.spent[name] for case in results.values() if name in case.spent]
         if 0 < len(spent) == len(cases) and (estimate := per_success(spent, cases, clusters)):
+            if name == "moves" and estimate.interval:  # no success takes less than one
+                estimate = Estimate(estimate.value, (max(estimate.interval[0], 1.0), estimate.interval[1]))
             efficiency[name] = estimate
     others = {
         rate.name: _rate_and_range(episodes if rate.counts_flagged else sound, rate.name)

@@ -109,7 +109,7 @@ def _export_run(store: Store, folder: Path, wanted: dict[str, list[str]], share:
     held = set(clusters[:n_held])
     cases = [case for case, cluster in cluster_of.items() if cluster in held]
     for data in sorted({arm.data for arm in store.arms(replaced=False).values()} & set(corpus_names())):
-        warning = "Models are scored on %s. Score one that learns from these chats only on the held-out cases."
+        warning = "These chats come from the benchmark %s. Score a model that learns them only on the held-out cases."
         logging.getLogger("gridwright").warning(warning, data)
     make_usable(folder)
     recipe = {"run": store.folder.resolve().name, "selected": wanted, "held_out": share, "seed": seed}

@@ -57,7 +57,7 @@ def serve_mcp(
     campaign, workspace, source = campaign_to_serve(target, f"mcp:{agent or _UNNAMED}", overrides)
     with errors_naming(source):
         notice = _notices(campaign, workspace)
-    folder = user_path(out) if out else Path("runs/results") / f"{campaign.name}-mcp"
+    folder = user_path(out) if out else workspace.run_folder(f"{campaign.name}-mcp")
     server = StdioServer(notice("instructions"))
 
     async def work() -> RunResult:

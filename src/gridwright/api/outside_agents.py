@@ -35,6 +35,7 @@ def _find(target: str | Path) -> tuple[Campaign, Workspace, object]:
 def _check_servable(campaign: Campaign) -> None:
     for key, option, choices in (("tools", "--tools", campaign.tools), ("prompts", "--prompt", campaign.prompts)):
         if len(choices) > 1:
-            raise InputError(f"{key}: one arm is served at a time. Pass {option} with one of: {', '.join(choices)}.")
+            cure = f"Pass {option} (in Python, `{key}`) with one of: {', '.join(choices)}."
+            raise InputError(f"{key}: one arm is served at a time. {cure}")
     if campaign.limits.tokens or campaign.limits.cost_usd:
         raise InputError("limits: an outside agent's tokens and cost cannot be counted. Remove those two limits.")

@@ -197,7 +197,7 @@ async def _resolve(
     given_usd = overrides.get("max_cost_usd")
     is_lifted = given_usd == math.inf  # which no campaign can hold
     chosen = campaign.overridden(**{**overrides, "max_cost_usd": None if is_lifted else given_usd})
-    folder = user_path(out) if out else Path("runs/results") / chosen.name
+    folder = user_path(out) if out else workspace.run_folder(chosen.name)
     with earlier_run(folder) as store:
         cap = cap_in_force(store, campaign, given_usd if given_usd is None or is_lifted else chosen.max_cost_usd)
     if given_usd is None and cap.usd != chosen.max_cost_usd and cap.usd is not None:

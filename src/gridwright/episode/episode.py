@@ -31,6 +31,7 @@ from gridwright.tasks.beam import plan_ahead
 from gridwright.tasks.endings import EpisodeEnded
 from gridwright.tasks.protocol import Compute, Task
 from gridwright.tasks.records import Step, Turn
+from gridwright.toolsets.origin import Origin
 from gridwright.toolsets.toolbox import HeldToolSet, Toolbox
 
 
@@ -46,6 +47,7 @@ class ArmConfig:
     prompts: Prompts | None
     limits: Limits
     seed: int
+    origin: Origin  # of its graph, to name the line of a crash
     params: BaseModel | None = None  # an instance of the graph's `params`
     opening: Callable[["Episode"], Awaitable[None]] | None = None  # runs before the graph, in a fork
 

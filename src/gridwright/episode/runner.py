@@ -40,7 +40,7 @@ from gridwright.toolsets.toolbox import Toolbox
 MAX_GRAPH_STEPS = 10_000  # only a backstop, and never scored: the slots and the limits are what end an episode
 _PARSER_MODULES = ("langchain_core.output_parsers", "langchain.agents.structured_output")
 _LIMIT_MODULES = ("langchain.agents.middleware.model_call_limit", "langchain.agents.middleware.tool_call_limit")
-_MAX_TOOL_FAILURES_LOGGED = 5
+_MAX_CRASHES_LOGGED = 5
 
 
 @dataclass(frozen=True)
@@ -87,15 +87,17 @@ async def run_episode(config: ArmConfig, cell: Cell, services: Services, memory:
             services.on_error(error)
             status, clock_s = "HARNESS_ERROR", meter.clock_s
             ending = redacted("".join(traceback.format_exception(error)))
+            crash = redacted(config.origin.blame(error))
             root.set_attribute(keys.ERROR_TYPE, type(error).__name__)
         else:
+            crash = ending if status in UNSCORED else ""
             if status in UNSCORED:
                 root.set_attribute(keys.ERROR_TYPE, status)
         root.set_attributes({keys.STATUS: status, keys.SOLVER_CALLS: meter.solver_calls})
     logged = services.logged_failures
-    if status == "TOOL_FAILURE" and ending not in logged and len(logged) < _MAX_TOOL_FAILURES_LOGGED:
-        logged.add(ending)
-        logging.getLogger("gridwright").warning("%r", ending)
+    if crash and services.store and crash not in logged and len(logged) < _MAX_CRASHES_LOGGED:
+        logged.add(crash)
+        logging.getLogger("gridwright").warning("%s: %.1000r", status, crash)
     outcome = Outcome(
         status=status,
         success=status == "SUCCESS",

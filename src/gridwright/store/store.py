@@ -171,7 +171,8 @@ class Store:
             if write:
                 folder.mkdir(parents=True, exist_ok=True)
             elif not path.is_file():
-                raise InputError(f"{folder}: holds no {FILE_NAME}. Name a folder that `gridwright run` wrote.")
+                problem = f"holds no {FILE_NAME}" if folder.exists() else f"there is no such run in {Path.cwd()}"
+                raise InputError(f"{folder}: {problem}. Name a folder that `gridwright run` wrote.")
             with ExitStack() as cleanup:
                 self.db = connect(path, cleanup, write=write)
                 (self._version,) = self.db.execute("PRAGMA user_version").fetchone()

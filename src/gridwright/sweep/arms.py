@@ -26,7 +26,8 @@ from gridwright.sweep.axes import Point, in_group, model_at, points
 from gridwright.sweep.campaign import Campaign, errors_naming
 from gridwright.sweep.tool_sets import ServedToolSet, ToolSets
 from gridwright.tasks.protocol import Case, Task
-from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, ORACLE, Workspace
+from gridwright.toolsets.origin import Origin
+from gridwright.workspace.finder import FOLLOWER, NO_TOOLS, ORACLE, PACKAGE, Workspace
 from gridwright.workspace.follower import require_baseline
 from gridwright.workspace.loading import Loaded, blaming
 from gridwright.workspace.objects import find_part
@@ -242,7 +243,8 @@ class Resolver:
             )
             held = [self.tool_sets.held[each] for each in tool_set_names]
             its_prompts = templates and templates.for_options(options)
-            config = ArmConfig(task, name, compiled, bound, held, its_prompts, limits, campaign.seed, params)
+            origin = Origin(parts[0].origin.home if parts else PACKAGE, f"in an episode of {name}")
+            config = ArmConfig(task, name, compiled, bound, held, its_prompts, limits, campaign.seed, origin, params)
             sources = self.task_code | prompts[variant]
             homes = [self.task_origin.home] if self.task_origin else []
             for each in (*parts, *tool_sets):

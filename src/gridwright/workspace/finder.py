@@ -65,10 +65,17 @@ class Workspace:
         if built_in and not (kind == "graph" and name in _COMMON_GRAPH_NAMES and name in self.added(kind)):
             return built_in
         if not (sources := self.added(kind).get(name)):
-            raise InputError(f"unknown {kind} {name!r}. {suggest(name, [*self.names(kind), *also_known])}")
+            place = f"Your own go in {self.root / Path(_FILES[kind]).parent}."
+            raise InputError(f"unknown {kind} {name!r}. {suggest(name, [*self.names(kind), *also_known])} {place}")
         if len(sources) > 1:
             raise InputError(f"{kind} {name!r} is both {label(sources[0])} and {label(sources[1])}. Rename one.")
         return sources[0]
+
+    def run_folder(self, name: str) -> Path:
+        """`runs/results/<name>` in the working folder, unless this workspace's is meant: a second run pays again."""
+        here = Path("runs/results") / name
+        is_meant = (self.root / here).is_dir() or self.root in Path.cwd().resolve().parents
+        return self.root / here if is_meant and not here.is_dir() else here
 
     def warn_if_hidden(self, kind: Kind, name: str) -> None:
         """Call this when the built-in of that name is used, as the user may have meant their own."""

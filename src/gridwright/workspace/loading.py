@@ -67,8 +67,10 @@ def load_part(
         if isinstance(value, part_type) and attribute in (None, key)
     }
     if len(found) != 1:
+        maker = "Graph.of" if kind == "graph" else part_type.__name__
+        cure = f"Define exactly one, with a line such as `{path.stem} = {maker}(...)`."
         problem = f"{attribute} is not a" if attribute else f"defines {len(found)} of"
-        raise InputError(f"{label(source)}: {problem} gridwright.{part_type.__name__}. Define exactly one.")
+        raise InputError(f"{label(source)}: {problem} gridwright.{part_type.__name__}. {cure}")
     ((variable, part),) = found.values()
     with blaming(Origin(home, str(path))):
         tree = ast.parse(read_text(path))

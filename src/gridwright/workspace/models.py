@@ -72,7 +72,8 @@ def load_model(
         follower = ClientPool(Client(Follower(task=task)))
         return Model(prefix, name, lambda: follower, lambda _: 0.0, identity=spec.identity())
     elif not name:
-        raise InputError(f"models: {spec.name!r} names no provider. Write it as, say, 'openai:{spec.name}'.")
+        cure = f"Write PROVIDER:MODEL, as in {FOLLOWER!r}. Among the others are {', '.join(PROVIDERS)}."
+        raise InputError(f"models: {spec.name!r} names no provider. {cure}")
     else:
         with _refusing(spec, secrets):
             access = provider.access(spec, offline=offline)

@@ -172,7 +172,7 @@ def _facts(episode: StoredEpisode, nodes: Sequence[Node]) -> list[tuple[str, str
         facts += [("steps", len(outcome.steps)), ("model calls", outcome.n_model_calls)]
         facts += [("tool calls", outcome.n_tool_calls), ("tokens in", f"{tokens.all_input:,}")]
         facts += [("cached", f"{tokens.cache_read:,}"), ("tokens out", f"{tokens.output:,}")]
-        facts += [("cost", dollars(outcome.cost_usd)), ("clock", f"{cell_text(outcome.clock_s)} s")]
+        facts += [("cost", dollars(outcome.cost_usd)), ("time counted", f"{cell_text(outcome.clock_s)} s")]
     elif nodes:
         tokens_in, tokens_out, cost_usd = trace.usage(nodes)
         facts += [("so far", progress(nodes)), ("tokens in", f"{tokens_in:,}")]

@@ -54,7 +54,7 @@ def print_summary(summaries: Sequence[ArmSummary]) -> None:
         say(f"Success leaves out {counted(flagged, 'scored episode')} on flagged cases.")
     for status in UNSCORED:
         if count := sum(each.statuses.get(status, 0) for each in summaries):
-            say(f"{count} ended in {status}. They are not scored, and running the campaign again retries them.")
+            say(f"{count} ended in {status}, and so have no score. `gridwright show` gives each one's error.")
 
 
 def _rate(rate: float | None, possible: Interval | None, interval: Interval | None = None) -> str:
