@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import zipfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,7 @@ from scipy.io import savemat
 
 from gridwright import InputError, restore
 from gridwright.network_files import read_network
+from gridwright.opf.cases.pandapower_tables import NetTable
 from support.needs import need
 from support.networks import solves
 
@@ -242,6 +244,8 @@ def test_excel_as_people_edit_it(workbook, tmp_path):
     ("sheet", "cells", "message"),
     [
         ("load", {"in_service": None}, "in_service at index 0 is empty"),
+        ("load", {"bus": 4.5}, "bus at index 0 holds 4.5, and must be a whole number"),
+        ("load", {"bus": -4}, "bus at index 0 holds -4, and must be a whole number, 0 or more"),
         ("load", {"p_mw": "1,5"}, "p_mw at index 0 holds '1,5'"),
         ("bus", {"geo": '{"_module": "this", "_class": "s", "_object": ""}'}, "class 'this.s'"),
     ],
@@ -307,8 +311,11 @@ def test_a_formula_with_no_saved_result_is_not_an_empty_cell(workbook, tmp_path)
         lambda text: text.replace("0 / END", "0\N{NO-BREAK SPACE}/ END"),
         lambda text: text.replace(", ", " ").replace(",", " ").replace("0.9\n", "0.9 / checked, twice\n"),
         lambda text: text.replace("115.0, 1, 1, 1, 1, 1.0, 0.0, 1.08, 0.92, 1.1, 0.9", "115.0"),
+        lambda text: text.replace("'", '"').replace("NORTH", "NO, RTH"),
+        lambda text: text.replace("311,'1', 1, 1, 1, 60", "311 '1' 1, 1, 1, 60"),
+        lambda text: text.replace("\n0.002", "\n\n0.002").replace("\n0 /", "\n0, /"),
     ],
-    ids=["metered end", "no-break spaces", "blanks and comments", "defaults left out"],
+    ids=["metered end", "no-break spaces", "blanks and comments", "defaults left out", "quotes", "mixed", "empty"],
 )
 def test_raw_as_it_is_typed_gives_the_same_voltages(powsybl, tmp_path, retyped):
     path = saved(tmp_path / "a.raw", retyped(RAW.read_text()))
@@ -322,6 +329,12 @@ def test_raw_as_it_is_typed_gives_the_same_voltages(powsybl, tmp_path, retyped):
         (lambda text: text.replace("101, 310,", "101, 301,"), "a branch is at bus 301"),
         (lambda text: text.replace("205, 412, 413,", "205, 412, 414,"), "a transformer is at bus 414"),
         (lambda text: text[: text.index("0 / END OF AREA")], "ends in its area data"),
+        (lambda text: text.replace("413,'2', 0", "413,'1 ', 1"), "the load at 413 with the id '1' is there twice"),
+        (lambda text: text.replace("101, 310,", "101, -205,"), "the branch at 101-205 with the id '1' is there twice"),
+        (lambda text: text.replace("100.00, 33,", "100.00, 30,"), "version 30 cannot be read. Save it as version 33"),
+        (lambda text: text.replace(", 33, 0, 0, 60.00", ""), "gives no PSS/E version"),
+        (lambda text: "1" + text[1:], "holds changes to another case"),
+        (lambda text: text.replace("0.975, 0,", "0, 0,"), "Transformer: 310 311 1 Unexpected ratio"),
     ],
 )
 def test_raw_loses_no_element_without_a_word(powsybl, tmp_path, spoilt, words):
@@ -335,3 +348,95 @@ def test_raw_needs_no_transformer_of_either_kind(powsybl, tmp_path, first_cut):
     text = text[: text.index(first_cut)] + text[text.index("0 / END OF TRANSFORMER") :]
     net = read_network(saved(tmp_path / "a.raw", text)).net
     assert (len(net.line), len(net.trafo)) == (5, int(first_cut.startswith("205")))
+
+
+def test_raw_35_gives_powsybls_voltages(powsybl, tmp_path):
+    powsybl.network.create_ieee14().save(path := tmp_path / "a.raw", "PSS/E")
+    assert path.read_text().split(",")[2] == "35"
+    theirs = their_voltages(powsybl, powsybl.network.load(path))
+    np.testing.assert_allclose(sorted(our_voltages(path).vm_pu), sorted(theirs.vm_pu), atol=1e-5)
+
+
+def test_ucte_keeps_its_columns_after_a_czech_name_and_ends_at_dos_end_of_file(tmp_path):
+    path = saved(tmp_path / "a.uct", UCTE.replace("Süd 220", "Vášeň 2") + "\x1a", "cp1250")
+    np.testing.assert_allclose(our_voltages(path).vm_pu, our_voltages(saved(tmp_path / "b.uct", UCTE)).vm_pu)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("2.0000 20.000 ", "2.0000 120.000", "line 10 must be blank in column 36"),
+        ("Nord         0", "Nord\t\t0", "line 5 must be blank"),
+        ("##C", "Exported today\n##C", "line 1 comes before the first block"),
+        ("DSUED_21 Süd 220", "DSUED_11 Süd 220", "'DSUED_11' is in the ##N block twice"),
+        ("##T", "##R\nDSUED_11 DSUED_21 2 1.250 16   2\n##T", "transformer 'DSUED_11 DSUED_21 2', which is not in"),
+    ],
+)
+def test_ucte_refuses_what_would_be_misread(tmp_path, old, new, words):
+    with pytest.raises(InputError, match=words):
+        read_network(saved(tmp_path / "a.uct", UCTE.replace(old, new)))
+
+
+@pytest.fixture(scope="module")
+def profiles(powsybl, tmp_path_factory):
+    cgmes_files(powsybl, folder := tmp_path_factory.mktemp("cgmes") / "model", "16")
+    return {each.name.removeprefix("ieee14_"): each.read_bytes() for each in folder.iterdir()}
+
+
+def laid_out(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def test_cgmes_is_found_in_subfolders_and_its_copies_count_once(profiles, tmp_path):
+    litter = {"__MACOSX/._EQ.zip": b"\0\5", ".old/SSH.xml": b"<"}
+    files = {f"model/{name[:-4]}/{name[:-4]}.RDF": content for name, content in profiles.items()}
+    net = read_network(laid_out(tmp_path, files | litter | {"model.zip": zipped(profiles | litter)})).net
+    assert (len(net.bus), len(net.load), net.load.p_mw.sum()) == (14, 11, pytest.approx(259))
+
+
+def test_cgmes_joins_the_models_of_two_operators(profiles, tmp_path):
+    other = {f"other_{name}": re.sub(b'("_|#_|uuid:)', rb"\1b", content) for name, content in profiles.items()}
+    net = read_network(laid_out(tmp_path, profiles | other)).net
+    assert (len(net.bus), net.load.p_mw.sum()) == (28, pytest.approx(2 * 259))
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "old", "new", "words"),
+    [
+        ("later.xml", "SSH.xml", b">21.7<", b">41.7<", "SSH.xml and .*later.xml both give the SSH profile"),
+        ("later.xml", "SV.xml", b'ID="_', b'ID="_b', "SV.xml and .*later.xml both give the SV profile"),
+        ("SSH.xml", "SSH.xml", b"#_", b"#_b", "SSH profile is of another model"),
+        ("TP.xml", "TP.xml", b"</rdf:RDF>", b"", "TP.xml is not a CGMES profile"),
+        ("TP.xml", "TP.xml", b"/Topology/", b"/DiagramLayout/", r"no CGMES topology \(TP\)"),
+        ("TP.xml", "TP.xml", b'Node rdf:ID="_', b'Node rdf:ID="_b', "defines the TopologicalNode .* its boundary"),
+        ("EQ.xml", "EQ.xml", b'BaseVoltage rdf:ID="_', b'BaseVoltage rdf:ID="_b', "defines the BaseVoltage"),
+    ],
+)
+def test_cgmes_refuses_profiles_that_are_not_one_whole_model(profiles, tmp_path, name, source, old, new, words):
+    with pytest.raises(InputError, match=words):
+        read_network(laid_out(tmp_path, profiles | {name: profiles[source].replace(old, new)}))
+
+
+def with_column(path, target, sheet, *cells):
+    book = openpyxl.load_workbook(path)
+    column = book[sheet].max_column + 1
+    for row, value in enumerate(cells, 1):
+        book[sheet].cell(row, column, value)
+    book.save(target)
+    return target
+
+
+def test_excel_columns_that_are_added_for_an_opf_count_however_they_are_spelt(workbook, tmp_path):
+    path = with_column(workbook[0], tmp_path / "a.xlsx", "line", "Max loading percent", "80")
+    path = with_column(path, path, "load", "Controllable", "FALSE", True)
+    net = read_network(path).net
+    assert net.line.max_loading_percent[0] == 80
+    assert list(NetTable(net, "load").flags("controllable", False)[:3]) == [False, True, False]
+
+
+def test_excel_refuses_a_column_that_is_there_twice(workbook, tmp_path):
+    with pytest.raises(InputError, match="load: the column p_mw is there twice"):
+        read_network(with_column(workbook[0], tmp_path / "a.xlsx", "load", "P_MW", 5))

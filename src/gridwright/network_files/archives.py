@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from gridwright.files import check_expanded_size
 
@@ -16,8 +17,13 @@ def open_archive(content: bytes, source: object) -> zipfile.ZipFile:
     return archive
 
 
+def is_hidden(path: PurePath) -> bool:
+    """Such as the `._` twin that macOS gives each file, or a copy in `.ipynb_checkpoints`."""
+    return any(part.startswith(".") and part != ".." for part in path.parts)
+
+
 def unpacked(name: str, content: bytes, source: object, depth: int = 0) -> Iterator[tuple[str, bytes]]:
-    """The file itself, or for a zip file each file within it, with its name."""
+    """The file itself, or for a zip file each file within it that is not hidden, with its name."""
     if not name.lower().endswith(".zip"):
         yield name, content
     elif depth == _DEEPEST:
@@ -25,4 +31,5 @@ def unpacked(name: str, content: bytes, source: object, depth: int = 0) -> Itera
     else:
         archive = open_archive(content, source)
         for member in archive.infolist():
-            yield from unpacked(member.filename, archive.read(member), source, depth + 1)
+            if not is_hidden(PurePath(member.filename)):
+                yield from unpacked(member.filename, archive.read(member), source, depth + 1)

@@ -1,7 +1,6 @@
 """Reads CGMES 2.4.15 and 3.0 through pandapower's converter, from a zip file or a folder."""
 
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +10,30 @@ import pandas as pd
 from pandapower.converter.cim.cim2pp.from_cim import from_cim_dict
 from pandapower.converter.cim.cim_classes import CimParser
 
-from gridwright.errors import InputError
+from gridwright.errors import InputError, first_few
 from gridwright.files import check_expanded_size, read_bytes
 from gridwright.network_files import note_on
-from gridwright.network_files.archives import unpacked
+from gridwright.network_files.archives import is_hidden, unpacked
 
 _NEEDED = {"eq": "equipment (EQ)", "ssh": "steady-state hypothesis (SSH)"}
+_SUFFIXES = (".xml", ".rdf")
+# By profile, a class and its column. The parts of a merged model share none of these ids, and two versions do.
+_GIVEN_ONCE = {
+    "eq": ("Terminal", "rdfId"),
+    "ssh": ("Terminal", "rdfId"),
+    "tp": ("Terminal", "rdfId"),
+    "sv": ("SvPowerFlow", "Terminal"),
+    "eq_bd": ("ConnectivityNode", "rdfId"),
+    "tp_bd": ("TopologicalNode", "rdfId"),
+}
 # The converter drops these signs, though equivalents and compensated lines have negative values.
 _SIGNED = {"r": "r_ohm_per_km", "x": "x_ohm_per_km", "bch": "c_nf_per_km", "gch": "g_us_per_km"}
 _ONLY_JOIN = ("BusbarSection", "Junction")  # they are part of a bus, and lose nothing
 
 
 def read(path: Path) -> tuple[Any, list[str]]:
-    with tempfile.TemporaryDirectory() as folder:
-        copies, version = list[Path](), "2.4.15"
-        for content in _profiles(path):
-            copies.append(Path(folder) / f"{len(copies)}.xml")
-            copies[-1].write_bytes(content)
-            version = "3.0" if b"iec.ch/TC57/CIM100#" in content else version
-        parser = CimParser(cgmes_version=version).parse_files([str(copy) for copy in copies])
-    for profile, name in _NEEDED.items():
-        if profile not in parser.file_names:
-            cure = "Name a zip file or a folder that holds all of the model's profiles."
-            raise InputError(f"{path}: no CGMES {name} profile was found. {cure}")
+    parser = _parse(_profiles(path), path)
+    _check_complete(parser, path)
     equipment = _equipment(parser.cim["eq"])  # before the parser discards the classes that it does not know
     with_status = [rows for rows in parser.cim["ssh"].values() if "inService" in rows]
     switched_off = [each for rows in with_status for each in rows.rdfId[rows.inService == "false"]]
@@ -44,7 +44,7 @@ def read(path: Path) -> tuple[Any, list[str]]:
     for rows in (*flagged, classes["eq"]["ACLineSegment"], classes["eq"]["DCLineSegment"]):
         rows["inService"] = True
     negative = {column: classes["eq"]["ACLineSegment"].query(f"{name} < 0").rdfId for name, column in _SIGNED.items()}
-    net = from_cim_dict(parser, cim_version=version, create_tap_controller=False)
+    net = from_cim_dict(parser, cim_version=parser.cgmes_version, create_tap_controller=False)
     for column, ids in negative.items():
         net.line.loc[net.line.origin_id.isin(ids), column] *= -1
     tables = [table for table in net.values() if isinstance(table, pd.DataFrame) and "origin_id" in table]
@@ -69,16 +69,66 @@ def read(path: Path) -> tuple[Any, list[str]]:
     return net, notes
 
 
-def _profiles(path: Path) -> Iterator[bytes]:
+def _profiles(path: Path) -> dict[bytes, str]:
+    """The content and name of each CGMES file. Exact copies count once, as when a zip file is beside its contents."""
     files = [path]
     if path.is_dir():
-        files = sorted(each for each in path.iterdir() if each.suffix.lower() in (".xml", ".zip"))
-    n_bytes = 0
+        found = (each for each in path.rglob("*") if each.suffix.lower() in (*_SUFFIXES, ".zip") and each.is_file())
+        files = sorted(each for each in found if not is_hidden(each.relative_to(path)))
+    profiles, n_bytes = dict[bytes, str](), 0
     for file in files:
-        for name, content in unpacked(file.name, read_bytes(file), path):
+        for name, content in unpacked(str(file.relative_to(path.parent)), read_bytes(file), path):
             check_expanded_size(n_bytes := n_bytes + len(content), path)
-            if name.lower().endswith(".xml") and not Path(name).name.startswith("._"):  # macOS adds those
-                yield content
+            if name.lower().endswith(_SUFFIXES):
+                profiles.setdefault(content, name)
+    return profiles
+
+
+def _parse(profiles: dict[bytes, str], path: Path) -> Any:
+    """The parser adds up whatever it is given, so two hours of one model would double each load."""
+    version = "3.0" if any(b"iec.ch/TC57/CIM100#" in content for content in profiles) else "2.4.15"
+    parser = CimParser(cgmes_version=version)
+    given_by: dict[tuple[str, str], int] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (content, name) in enumerate(profiles.items()):
+            (copy := Path(folder) / f"{number}.xml").write_bytes(content)
+            n_before = {profile: len(_ids(parser, profile, *place)) for profile, place in _GIVEN_ONCE.items()}
+            try:
+                parser.parse_files([str(copy)])
+            except Exception as error:  # the parser raises plain Exception
+                cause = getattr(error, "msg", str(error)).rstrip(".")
+                raise InputError(f"{path}: {name} is not a CGMES profile ({cause}). Mend or remove it.") from error
+            for profile, place in _GIVEN_ONCE.items():
+                for each in set(_ids(parser, profile, *place)[n_before[profile] :]):
+                    if (other := given_by.setdefault((profile, each), number)) != number:
+                        both = f"{list(profiles.values())[other]} and {name}"
+                        problem = f"{both} both give the {profile.upper()} profile of the same elements"
+                        raise InputError(f"{path}: {problem}. Keep the files of one time and one version.")
+    return parser
+
+
+def _ids(parser: Any, profile: str, kind: str, column: str = "rdfId") -> list[str]:
+    rows = parser.cim.get(profile, {}).get(kind, ())
+    return list(rows[column].dropna()) if column in rows else []
+
+
+def _check_complete(parser: Any, path: Path) -> None:
+    """Without what a profile refers to, the converter fails obscurely, or gives buses no voltage."""
+    cure = "Name a zip file or a folder that holds all of the model's profiles"
+    for profile, name in _NEEDED.items():
+        if profile not in parser.file_names:
+            raise InputError(f"{path}: no CGMES {name} profile was found. {cure}.")
+
+    def ids(kind: str, column: str = "rdfId") -> set[str]:
+        return {each for profile in ("eq", "eq_bd", "tp", "tp_bd") for each in _ids(parser, profile, kind, column)}
+
+    if not (ids("TopologicalNode") or ids("ConnectivityNode")):
+        raise InputError(f"{path}: no CGMES topology (TP) profile was found. {cure}.")
+    if (states := _ids(parser, "ssh", "Terminal")) and ids("Terminal").isdisjoint(states):
+        raise InputError(f"{path}: its SSH profile is of another model than its EQ profile. {cure}.")
+    for kind, user in (("TopologicalNode", "Terminal"), ("BaseVoltage", "TopologicalNode")):
+        if missing := sorted(ids(user, kind) - ids(kind)):
+            raise InputError(f"{path}: no profile defines the {kind} {first_few(missing)}. {cure}, with its boundary.")
 
 
 def _equipment(classes: dict[str, Any]) -> dict[str, Any]:

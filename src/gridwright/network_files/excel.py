@@ -1,6 +1,7 @@
 """Reads a workbook that `pandapower.to_excel` wrote, and that someone may have edited since."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,15 @@ from gridwright.files import parse_json, read_bytes
 from gridwright.grid.network_file import vet
 from gridwright.network_files import note_on
 from gridwright.network_files.archives import open_archive
+from gridwright.opf.fields import plain
 
 MAX_CELLS = 20_000_000
 # pandapower decodes these columns as tagged JSON, which can name any class.
 _JSON_COLUMNS = ("object", "recycle", "q_max_characteristic", "q_min_characteristic", "geo")
+# A new table lacks these, so they are what people add to a sheet.
+_OPTIONAL_COLUMNS = {"controllable": "boolean", "max_loading_percent": "float64"} | {
+    f"{side}_{quantity}": "float64" for side in ("min", "max") for quantity in ("p_mw", "q_mvar", "vm_pu")
+}
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -27,8 +33,8 @@ def read(path: Path) -> tuple[Any, list[str]]:
         raise InputError(f"{path}: lacks the sheet bus, parameters or dtypes. Save it with pandapower.to_excel.")
     net, types = create_empty_network(), sheets["dtypes"]
     for name in list(sheets):
-        if name.lower() != name and name.lower() in net:
-            raise InputError(f"{path}: pandapower would pass over the sheet {name}. Name it {name.lower()}.")
+        if (meant := name.strip().lower()) != name and meant in net:
+            raise InputError(f"{path}: pandapower would pass over the sheet {name!r}. Name it {meant!r}.")
     saved = {*types.element, "parameters", "dtypes", "user_pf_options"}
     strange = [name for name in sheets if not (name in saved or name in net or name.endswith(("_types", "_profiles")))]
     for name in strange:
@@ -40,7 +46,9 @@ def read(path: Path) -> tuple[Any, list[str]]:
             layout = "the headings must be the first row, and each row needs an index of its own in the first column"
             raise InputError(f"{path}, {name}: {layout}.")
         given = types[types.element == name]
-        sheets[name] = _typed(table, standard | dict(zip(given.column, given.dtype, strict=True)), f"{path}, {name}")
+        columns = (_OPTIONAL_COLUMNS | standard if standard else {}) | dict(zip(given.column, given.dtype, strict=True))
+        source = f"{path}, {name}"
+        sheets[name] = _typed(_headed(table, columns, source) if standard else table, columns, source)
     net = from_dict_of_dfs(sheets, net)
     convert_format(net)
     return net, note_on("These sheets are not pandapower's tables, and were left out", strange)
@@ -86,6 +94,15 @@ def _values(rows: list[tuple[Any, ...]], results: Any) -> list[tuple[Any, ...]]:
     ]
 
 
+def _headed(table: Any, known: Collection[str], source: str) -> Any:
+    """Under a heading such as Max P MW, a limit would be kept as a remark, and would bind nothing."""
+    spelling = {plain(name): name for name in known}
+    table.columns = [name if name in known else spelling.get(plain(name), name) for name in table.columns]
+    if len(repeated := table.columns[table.columns.duplicated()]):
+        raise InputError(f"{source}: the column {repeated[0]} is there twice. Keep one.")
+    return table
+
+
 def _typed(table: Any, types: dict[str, str], source: str) -> Any:
     """pandapower would read an empty flag, or the text FALSE, as true."""
     for column in table.columns:
@@ -99,6 +116,10 @@ def _typed(table: Any, types: dict[str, str], source: str) -> Any:
             typed, needed = values.map(lambda cell: _FLAGS.get(str(cell).strip().lower())), "TRUE or FALSE"
         elif kind.lower().startswith(("float", "int", "uint")):
             typed, needed = pd.to_numeric(values, errors="coerce"), "a number"
+            if not kind.lower().startswith("float"):  # casting would round 4.5 down, and wrap -4 around
+                is_unsigned = kind.lower().startswith("u")
+                typed = typed.where((typed % 1 == 0) & ((typed >= 0) | (not is_unsigned)))
+                needed = "a whole number" + ", 0 or more" * is_unsigned
         else:
             table[column] = values if kind else values.infer_objects()
             continue

@@ -4,9 +4,10 @@ pandapower's own bridge to pypowsybl drops every shunt, so the network is built 
 keep their PSS/E numbers.
 """
 
-import csv
+import logging
 import re
 from collections.abc import Iterator
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 import pandapower as pp
 import pandas as pd
 
-from gridwright.errors import InputError
+from gridwright.errors import InputError, first_few
 from gridwright.extras import require_extra
 from gridwright.files import read_bytes
 from gridwright.network_files import note_on
@@ -29,6 +30,9 @@ _SECTIONS = (
 _BUS_FIELDS = {"load": 1, "fixed shunt": 1, "generator": 1, "branch": 2, "switching device": 2, "switched shunt": 1}
 _QUOTED = r"'[^']*'" + r'|"[^"]*"'
 _BEFORE_COMMENT = re.compile(f"({_QUOTED}|[^/])*")
+_FIELD = re.compile(rf"\s*({_QUOTED}|[^\s,]*)\s*,?")  # commas and blanks both part fields, even in one line
+_VERSIONS = (32, 33, 34, 35)
+_WITH_ID = ("load", "fixed shunt", "generator", "branch")  # the field after the buses tells them apart
 
 Records = dict[str, list[list[str]]]
 _NOT_CARRIED = ("VSC DC", "impedance correction", "multi-terminal DC", "FACTS", "GNE", "induction machine")
@@ -42,56 +46,103 @@ def _read_records(path: Path) -> tuple[str, Records]:
         line_number = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}: line {line_number} has the control character {control[0]!r}. Remove it.")
     lines = [line for line in text.splitlines() if not line.startswith("@!")]
-    if not lines or len(header := _fields(lines[0])) < 3:
-        raise InputError(f"{path}: not PSS/E RAW, as its first line gives no version.")
+    header = _as_typed(lines[0]) if lines else []
+    if len(header) < 3 or not re.fullmatch(r"[1-9]\d(\.\d*)?", header[2]):
+        raise InputError(f"{path}: its first line gives no PSS/E version. Save it as RAW version 33, in UTF-8.")
+    if (version := int(float(header[2]))) not in _VERSIONS:
+        raise InputError(f"{path}: PSS/E RAW version {version} cannot be read. Save it as version 33.")
+    if header[0] == "1":
+        raise InputError(f"{path}: its first field says that it holds changes to another case. Save the whole case.")
     names = _SECTIONS.split(",")
-    if int(float(header[2])) >= 34:
+    if version >= 34:
         names = ["system", *names[:5], "switching device", *names[5:]]
     sections: list[list[list[str]]] = [[]]
-    for place, line in enumerate(lines[3:], 3):
-        if (fields := _fields(line)) == ["Q"]:
+    kept = lines[:3]  # then each record as we read it, so that pypowsybl cannot read it otherwise
+    for line in lines[3:]:
+        if not (typed := _as_typed(line)):
+            continue
+        if len(sections) == names.index("branch") + 1 and typed[1:]:
+            typed[1] = typed[1].removeprefix("-")  # the sign only marks the metered end
+        kept.append(line if version >= 34 and len(sections) == 1 else ",".join(typed))
+        if typed == ["Q"]:
             break
-        if fields == ["0"]:
+        if typed == ["0"]:
             sections.append([])
-        elif fields:
-            if len(sections) == names.index("branch") + 1 and fields[1:] and fields[1].startswith("-"):
-                lines[place] = line.replace("-", " ", 1)  # the sign only marks the metered end
-                fields = _fields(lines[place])
-            sections[-1].append(fields)
+        else:
+            sections[-1].append(_unquoted(typed))
     else:
         if len(sections) <= names.index("switched shunt") + 1:
             raise InputError(f"{path}: ends in its {names[len(sections) - 1]} data with no Q line. Is it cut short?")
     records: Records = {name: [] for name in names} | dict(zip(names, sections, strict=False))
-    buses = {int(row[0]) for row in records["bus"]}
-    for name, bus in _buses_named(records):
-        if bus not in buses:
-            raise InputError(f"{path}: a {name} is at bus {bus}, which is not in the bus data.")
-    return "\n".join([*lines, ""]), records
+    buses, seen = {int(row[0]) for row in records["bus"]}, set()
+    for name, ends, label in _elements(records):
+        if missing := [bus for bus in ends if bus not in buses]:
+            raise InputError(f"{path}: a {name} is at bus {missing[0]}, which is not in the bus data.")
+        if label is not None and (name, ends, label) in seen:
+            where = "-".join(map(str, ends))
+            raise InputError(
+                f"{path}: the {name} at {where} with the id {label!r} is there twice. Give each its own id."
+            )
+        seen.add((name, ends, label))
+    return "\n".join([*kept, ""]), records
 
 
-def _fields(line: str) -> list[str]:
-    data = next(_BEFORE_COMMENT.finditer(line))[0].expandtabs(1).strip()
-    delimiter = "," if "," in re.sub(_QUOTED, "", data) else " "
-    reader = csv.reader([data], quotechar="'", delimiter=delimiter, skipinitialspace=True)
-    return [each.strip() for each in next(reader)]
+def _as_typed(line: str) -> list[str]:
+    """The fields, with text in single quotes where it can be."""
+    fields = _FIELD.findall(next(_BEFORE_COMMENT.finditer(line))[0])
+    while fields and not fields[-1]:
+        fields.pop()
+    return [each if "'" in each else each.replace('"', "'") for each in fields]
 
 
-def _buses_named(records: Records) -> Iterator[tuple[str, int]]:
+def _unquoted(fields: list[str]) -> list[str]:
+    return [each.strip("'\" ") for each in fields]
+
+
+def _elements(records: Records) -> Iterator[tuple[str, tuple[int, ...], str | None]]:
+    """Each element's kind, its buses, and its id if it has one."""
     for name, count in _BUS_FIELDS.items():
-        yield from ((name, int(field)) for row in records.get(name, []) for field in row[:count])
+        for row in records.get(name, []):
+            label = "".join(row[count : count + 1]) or "1"
+            yield name, tuple(map(int, row[:count])), label if name in _WITH_ID else None
     rows, place = records["transformer"], 0
     while place < len(rows):
-        buses = [bus for field in rows[place][:3] if (bus := int(field or 0))]
-        yield from (("transformer", bus) for bus in buses)
+        buses = tuple(bus for field in rows[place][:3] if (bus := int(field or 0)))
+        yield "transformer", buses, "".join(rows[place][3:4]) or "1"
         place += 2 + len(buses)  # a line of impedances, and one for each winding
+
+
+def _load(text: str, path: Path) -> Any:
+    """pypowsybl says only in its log why a case is not valid."""
+    import pypowsybl
+
+    log, heard, disabled = logging.getLogger("powsybl"), BufferingHandler(10_000), logging.root.manager.disable
+    level, propagates = log.level, log.propagate
+    log.addHandler(heard)
+    log.setLevel(logging.WARNING)
+    log.propagate = False
+    logging.disable(logging.NOTSET)
+    try:
+        return pypowsybl.network.load_from_string(
+            "grid.raw", text, {"psse.import.ignore-node-breaker-topology": "true"}
+        )
+    except pypowsybl.PyPowsyblError as error:
+        said = "\n".join(record.getMessage() for record in heard.buffer)
+        if faults := re.search(r"Validation errors \.\.\.\n(.+)\nPSS/E Validation errors end", said, re.DOTALL):
+            causes = first_few(faults[1].splitlines(), separator="; ")
+            raise InputError(f"{path}: not a valid PSS/E case. {causes}.") from error
+        raise
+    finally:
+        logging.disable(disabled)
+        log.removeHandler(heard)
+        log.setLevel(level)
+        log.propagate = propagates
 
 
 def read(path: Path) -> tuple[Any, list[str]]:
     require_extra("psse", "pypowsybl")
-    import pypowsybl
-
     text, records = _read_records(path)
-    source = pypowsybl.network.load_from_string("grid.raw", text, {"psse.import.ignore-node-breaker-topology": "true"})
+    source = _load(text, path)
     source.per_unit = True
     base_mva = source.nominal_apparent_power
 
