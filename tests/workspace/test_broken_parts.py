@@ -116,6 +116,15 @@ def test_a_broken_template(run, workspace, line, told):
     assert run.model.requests == []
 
 
+def test_a_file_of_a_variant_that_changes_nothing_is_named(workspace, caplog):
+    # In this task, chatbot is given no rules.
+    for name in ("brief.j2.txt", "rules.j2", "reply_format.j2", "reply_format.j2~"):
+        folder = workspace(f"prompts/three_bus/strict/{name}", "Work in per unit.").parent
+    gridwright.run("three-bus", prompts=["strict"], limit=1)
+    named = [each.partition(": no role")[0] for each in caplog.messages if "changes nothing" in each]
+    assert named == [str(folder / "brief.j2.txt"), str(folder / "rules.j2")]
+
+
 def test_a_template_may_use_what_it_sets_or_tests_for(run, workspace):
     text = "{% block user %}{% set a = 1 %}{% for b in range(2) %}{{ a + b }}{% endfor %}{{ c | default(3) }}"
     workspace("prompts/default/mine.j2", text + "{% if d is defined %}{{ d }}{% endif %}{% endblock %}")

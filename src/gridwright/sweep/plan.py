@@ -91,9 +91,11 @@ async def make_plan(
     for graph in campaign.graphs:
         for planned in resolver.arms_of(graph):
             arms.setdefault(planned.arm.key, planned)
+    notices = [notice for _, each in tasks for notice in each.notices]
     for templates in resolver.templates.values() if resolver.all_roles else ():
         templates.check_used()
-    for notice in dict.fromkeys(notice for _, each in tasks for notice in each.notices):
+        notices += templates.unused_files()
+    for notice in dict.fromkeys(notices):
         logging.getLogger("gridwright").warning(notice)
     plan = Plan(campaign, task, cases, list(arms.values()), list(resolver.models.values()), workspace.root, resolver)
     if prepare:

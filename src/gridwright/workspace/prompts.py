@@ -6,7 +6,7 @@ A variant may instead be given as text: either more instructions for every role,
 
 import re
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from difflib import get_close_matches
@@ -74,8 +74,9 @@ class Templates:
         self._instructions = given.strip() if isinstance(given, str) else ""  # never read as a template
         texts = given if isinstance(given, Mapping) else {}
         self._texts = {f"{name.removesuffix('.j2')}.j2": text for name, text in texts.items()}
+        self._variant_folder = variants[variant] if variant != DEFAULT_VARIANT and given is None else None
         self.folders = [
-            *([variants[variant]] if variant != DEFAULT_VARIANT and given is None else []),
+            *filter(None, [self._variant_folder]),
             *([roots[-1] / task, roots[0] / _SIMPLE_TASK] if task_file(root, task) else []),
             *(each / task for each in roots[:-1]),
             *(each / "default" for each in roots[:-1]),
@@ -98,6 +99,16 @@ class Templates:
         """Refuses a template given as text that no role has reached, since it would change nothing."""
         for name in sorted(self._texts.keys() - self._reached) if self._reached else ():
             raise InputError(f"prompts: {self.name}: no role uses a template {name!r}. {suggest(name, self._reached)}")
+
+    def unused_files(self) -> Iterator[str]:
+        """A notice for each such file of the user's variant. It may be misnamed, or be for another campaign's roles."""
+        folder = self._variant_folder
+        if not (folder and self._reached) or folder.is_relative_to(self._roots[0]):
+            return
+        for name in sorted(path.name for path in folder.iterdir() if path.is_file()):
+            if name not in self._reached and not is_litter(Path(name)):
+                used = ", ".join(sorted(self._reached))
+                yield f"{folder / name}: no role of this campaign uses it, so it changes nothing. They use: {used}."
 
     def brief(self, case_id: str, state: Any) -> str:
         if case_id not in self._briefs:
