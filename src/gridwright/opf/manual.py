@@ -15,7 +15,8 @@ _INTRODUCTION = """# OPF catalogue
 
 This page lists all that an [OPF specification](opf.md#specifications) can say: its fields, the numbers that a patch can
 change, and every problem, cost term and constraint. It is generated from the code. The entries follow tables 6 to 8 of
-ProOPF (Shen et al., arXiv 2602.03070), and the [glossary](glossary.md#power-systems) explains the basic terms.
+ProOPF (Shen et al., arXiv 2602.03070), which they call "the paper".
+The [glossary](glossary.md#power-systems) explains the basic terms.
 
 A parameter that is "per generator" or "per bus" takes one of three forms: one number for all, a list in the order of
 the case's table, or values by bus number, as in `{1: 80, 13: 20}`. An element that you leave out gets the default that
