@@ -13,7 +13,7 @@ import gridwright
 from gridwright import InputError
 from gridwright.sweep.campaign import read_campaign
 from gridwright.tasks.restore.corpus import open_corpus
-from support import toy
+from support import climb, toy
 from support.scripted import Scripted
 
 ASKS = """
@@ -226,3 +226,14 @@ def test_an_arm_that_comes_back_as_a_rival_shares_no_reply_with_its_successor(st
     assert [paid for _, paid in results] == [3, 0, 3, 0]
     assert [arm.scored for arm in results[-1][0].arms] == [3, 3]
     assert len(list(gridwright.export(results[-1][0].folder, replaced=False))) == 6
+
+
+def test_an_arm_that_comes_back_keeps_the_replies_that_only_its_predecessor_used(workspace):
+    def paid(*lengths, more=""):
+        models = ", ".join(f'{{ name = "test:a", max_tokens = {each} }}' for each in lengths)
+        workspace("c.toml", f'task = "climb"\ngraphs = ["single_agent"]\nmodels = [{models}]\n{more}')
+        gridwright.run("c.toml", chat_models={"test:a": (model := climb.climber(3))})
+        return len(model.requests)
+
+    climb.write_task()
+    assert [paid(10, more="[limits]\ntool_calls = 7"), paid(10), paid(20), paid(10, 20)] == [3, 0, 3, 0]

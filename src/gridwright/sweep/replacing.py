@@ -133,17 +133,18 @@ class _StoredArms:
                 elif planned.arm.key not in self.stored:
                     planned.lineage = old.lineage
         gone = {key for each in self.plan.arms for key in (*each.replaces, each.old_arm)}
-        in_use = {each.lineage for each in self.stored.values() if self._is_current(each.key) and each.key not in gone}
+        staying = {key: each.lineage for key, each in self.stored.items() if self._is_current(key) and key not in gone}
         for planned in arriving:
-            if planned.lineage in in_use:  # it has come back as a rival of the arm that once replaced it
-                if self._shares_replies(planned.arm.key):  # rivals are independent draws, so it starts afresh
+            if planned.lineage in staying.values():  # it has come back as a rival of the arm that once replaced it
+                # Rivals are independent draws, so it starts afresh if one has used its replies.
+                if any(self._share_replies(planned.arm.key, rival) for rival in staying):
                     planned.arm = _with_files(planned.arm, digest([planned.arm.key, len(self.stored)]))
                 planned.lineage = digest([planned.arm.key, planned.lineage])
-            in_use.add(planned.lineage)
+            staying[planned.arm.key] = planned.lineage
 
-    def _shares_replies(self, key: str) -> bool:
-        used = "SELECT reply FROM calls JOIN cells ON cell = cells.id WHERE arm"
-        return bool(self.store.db.execute(f"{used} = :key INTERSECT {used} != :key", {"key": key}).fetchone())
+    def _share_replies(self, key: str, other: str) -> bool:
+        used = "SELECT reply FROM calls JOIN cells ON cell = cells.id WHERE arm = ?"
+        return bool(self.store.db.execute(f"{used} INTERSECT {used}", (key, other)).fetchone())
 
     def _is_current(self, key: str) -> bool:
         return key in self.stored and self.stored[key].replaced_for is None
