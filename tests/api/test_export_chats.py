@@ -13,9 +13,11 @@ from gridwright.episode.as_chats import chats_of
 from gridwright.errors import InputError
 from gridwright.finetuning.chats import read_chats
 from gridwright.tasks.protocol import FLAGGED, Case, Verdict
+from gridwright.tasks.restore.corpus import open_corpus
 from support import stock, toy, wire
 from support.hosted import hosting
 from support.needs import ROOT
+from support.scripted import ILLEGAL, Scripted, plan
 from support.wire import Call, Reply
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -137,6 +139,26 @@ def test_each_role_has_its_own_chats_and_an_overruled_one_has_none():
         ["decide"],
     ]
     assert [chat["origin"]["role"] for chat in exported(out="one", roles="executor")] == ["executor"] * 2
+
+
+@pytest.mark.slow
+def test_a_plan_is_taught_only_if_all_of_it_was_played_and_accepted():
+    async def second_plan(episode):
+        await episode.ask("chatbot")
+        await episode.submit(await episode.ask("chatbot"))
+
+    scenario = next(each for each in open_corpus("ieee118").scenarios.values() if len(each.witness) > 1)
+    moves = [each.model_dump() for each in scenario.witness]
+
+    def taught(out, graphs, *plans):
+        model = {"test:m": Scripted(replies=list(plans))}
+        result = gridwright.run(graphs=graphs, models="test:m", chat_models=model, cases=[scenario.id], out=out)
+        assert result.arms[0].successes == 1
+        return [text for chat in chats_in_run(out) for text, is_learnt in replies(chat) if is_learnt]
+
+    assert taught("a", "chatbot", plan(ILLEGAL, *moves)) == []
+    graphs = {"second": gridwright.Graph.of(second_plan, roles=["chatbot"])}
+    assert taught("b", graphs, plan(moves[0], ILLEGAL), plan(*moves)) == [plan(*moves)]
 
 
 def test_an_outvoted_proposal_is_left_out_and_copies_are_written_once():

@@ -59,7 +59,7 @@ def export_chats(
         return
     say(f"{made.folder}: {made.train} chats to train on, {made.held_out} held out")
     if made.held_out_cases:
-        say(f"The held-out chats are from {counted(len(made.held_out_cases), 'case')}, which chats.json lists.")
+        say(f"Kept out of training: {counted(len(made.held_out_cases), 'case')}, which chats.json lists.")
     if made.without_code:
         say(f"Left out for want of MATPOWER code: {made.without_code}")
     if made.in_benchmark:

@@ -82,9 +82,9 @@ def _led_to_success(turn: Turn, steps: Sequence[Step]) -> bool:
     if turn.faults and not turn.proposals and turn.answer is None:
         return False
     played = steps[turn.slot - 1 :][: len(turn.proposals) or 1]
-    if turn.proposals and [step.proposal for step in played[:1]] != turn.proposals[:1]:
+    if turn.proposals and [step.proposal for step in played] != turn.proposals[: len(played) or 1]:
         return False
-    return steps[-1] in played or all(step.applied for step in played)
+    return all(step.applied or step is steps[-1] for step in played)
 
 
 def _tool(definition: dict[str, Any]) -> dict[str, Any]:
