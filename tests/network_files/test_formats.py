@@ -314,8 +314,9 @@ def test_a_formula_with_no_saved_result_is_not_an_empty_cell(workbook, tmp_path)
         lambda text: text.replace("'", '"').replace("NORTH", "NO, RTH"),
         lambda text: text.replace("311,'1', 1, 1, 1, 60", "311 '1' 1, 1, 1, 60"),
         lambda text: text.replace("\n0.002", "\n\n0.002").replace("\n0 /", "\n0, /"),
+        lambda text: text.replace("'TOWN'", "'ST JOHN''S'"),
     ],
-    ids=["metered end", "no-break spaces", "blanks and comments", "defaults left out", "quotes", "mixed", "empty"],
+    ids=["metered end", "no-break spaces", "blanks and comments", "defaults", "quotes", "mixed", "empty", "apostrophe"],
 )
 def test_raw_as_it_is_typed_gives_the_same_voltages(powsybl, tmp_path, retyped):
     path = saved(tmp_path / "a.raw", retyped(RAW.read_text()))
@@ -331,6 +332,7 @@ def test_raw_as_it_is_typed_gives_the_same_voltages(powsybl, tmp_path, retyped):
         (lambda text: text[: text.index("0 / END OF AREA")], "ends in its area data"),
         (lambda text: text.replace("413,'2', 0", "413,'1 ', 1"), "the load at 413 with the id '1' is there twice"),
         (lambda text: text.replace("101, 310,", "101, -205,"), "the branch at 101-205 with the id '1' is there twice"),
+        (lambda text: text.replace("101, 310,", "205, 101,"), "the branch at 205-101 with the id '1' is there twice"),
         (lambda text: text.replace("100.00, 33,", "100.00, 30,"), "version 30 cannot be read. Save it as version 33"),
         (lambda text: text.replace(", 33, 0, 0, 60.00", ""), "gives no PSS/E version"),
         (lambda text: "1" + text[1:], "holds changes to another case"),

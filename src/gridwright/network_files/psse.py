@@ -28,7 +28,7 @@ _SECTIONS = (
 )
 # How many fields at the start of a record are buses.
 _BUS_FIELDS = {"load": 1, "fixed shunt": 1, "generator": 1, "branch": 2, "switching device": 2, "switched shunt": 1}
-_QUOTED = r"'[^']*'" + r'|"[^"]*"'
+_QUOTED = r"'(?:[^']|'')*'" + r'|"[^"]*"'
 _BEFORE_COMMENT = re.compile(f"({_QUOTED}|[^/])*")
 _FIELD = re.compile(rf"\s*({_QUOTED}|[^\s,]*)\s*,?")  # commas and blanks both part fields, even in one line
 _VERSIONS = (32, 33, 34, 35)
@@ -78,12 +78,12 @@ def _read_records(path: Path) -> tuple[str, Records]:
     for name, ends, label in _elements(records):
         if missing := [bus for bus in ends if bus not in buses]:
             raise InputError(f"{path}: a {name} is at bus {missing[0]}, which is not in the bus data.")
-        if label is not None and (name, ends, label) in seen:
+        if label is not None and (name, frozenset(ends), label) in seen:
             where = "-".join(map(str, ends))
             raise InputError(
                 f"{path}: the {name} at {where} with the id {label!r} is there twice. Give each its own id."
             )
-        seen.add((name, ends, label))
+        seen.add((name, frozenset(ends), label))
     return "\n".join([*kept, ""]), records
 
 
