@@ -123,6 +123,8 @@ def test_a_workspaces_campaign_is_one_run_whichever_folder_it_is_started_from(fo
         monkeypatch.chdir(top / folder)
         pending.append(gridwright.dry_run(path).pending)
         gridwright.run(path)
+    monkeypatch.chdir(path.parent)
+    assert len(list(gridwright.episodes("mine"))) == 1
     assert (pending, list(top.rglob("run.sqlite"))) == ([1, 0], [top / "study/runs/results/mine/run.sqlite"])
 
 

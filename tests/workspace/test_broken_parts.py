@@ -158,3 +158,15 @@ def test_a_crash_in_a_graph_is_told_once_with_its_line(workspace, caplog):
     (arm,) = gridwright.run("three-bus", graphs=["mine"], prompts=["default"], tools=["none"], limit=3).arms
     assert arm.crashed == 3
     assert caplog.text.count(f"{path}, line 3: AttributeError: 'Episode' object has no attribute 'brief'") == 1
+
+
+def test_an_error_that_cannot_be_printed_ends_only_its_episode(workspace):
+    class UnprintableError(Exception):
+        def __str__(self):
+            return self.missing
+
+    async def play(episode):
+        raise UnprintableError
+
+    graphs = {"mine": gridwright.Graph.of(play)}
+    assert gridwright.run("three-bus", graphs=graphs, prompts=["default"], limit=2).arms[0].crashed == 2

@@ -80,7 +80,7 @@ def render(table: Table, chart: Chart) -> dict[str, bytes]:
 def _latin_font() -> str:
     """Registers a copy of the font that has only the Latin-1 characters, and gives its name.
 
-    Matplotlib reads the whole of a font for each PDF that embeds it, which took most of a small report's time.
+    Matplotlib reads the whole of a font for each PDF that embeds it, which is slow for a large one.
     Any other character still comes from the full font.
     """
     name, folder = f"{_FONT} Latin", tempfile.mkdtemp(prefix="gridwright-fonts-")

@@ -38,9 +38,9 @@ def open_run(run: str | Path) -> Store:
 def run_folder(run: str | Path) -> Path:
     """Where a run would be, given its folder, its SQLite file, or the name of its campaign."""
     path = user_path(run)
-    by_name = Path("runs/results") / path
-    if not (path / FILE_NAME).exists() and (by_name / FILE_NAME).exists():
-        path = by_name
+    # From a folder inside a workspace, `run` stores it in that workspace.
+    places = (path, *(root / "runs/results" / path for root in (Path(), *Path.cwd().parents)))
+    path = next((each for each in places if (each / FILE_NAME).exists()), path)
     return path.parent if path.name == FILE_NAME else path
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gridwright.api.blocking import wait_for
-from gridwright.api.show import open_run
+from gridwright.api.show import open_run, run_folder
 from gridwright.errors import InputError, suggest
 from gridwright.files import user_path
 from gridwright.store.store import FILE_NAME
@@ -74,7 +74,7 @@ def _is_run(target: str | Path) -> bool:
     path = user_path(target)
     if path.exists():
         return path.name == FILE_NAME or (path / FILE_NAME).is_file()
-    return str(target) not in corpus_names() and ("runs/results" / path / FILE_NAME).is_file()
+    return str(target) not in corpus_names() and (run_folder(path) / FILE_NAME).is_file()
 
 
 async def _check_corpus(

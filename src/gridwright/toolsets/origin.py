@@ -20,4 +20,5 @@ class Origin(NamedTuple):
         if isinstance(error, SyntaxError) and error.filename and error.lineno:
             return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
         place = self.place(traceback.extract_tb(error.__traceback__))
-        return f"{place}: {type(error).__name__}: {' '.join(str(error).split())}"
+        text = str(traceback.TracebackException.from_exception(error, limit=0))  # as its own __str__ may fail
+        return f"{place}: {type(error).__name__}: {' '.join(text.split())}"

@@ -134,7 +134,7 @@ class RestoreState:
 
 
 # A prompt needs these two, so keeping them lets the first model call go out before any worker has pandapower.
-@kept_on_disk("pandapower", "lightsim2grid")
+@kept_on_disk("pandapower", "numba")
 def _assess_start(grid: GridState) -> Assessment:
     return assess_fast(grid)
 
