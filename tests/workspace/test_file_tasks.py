@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridwright
+from gridwright.workspace.file_task import FileAttempt
 from gridwright.workspace.task_functions import plain
 from support.scripted import Scripted, calls
 
@@ -266,3 +267,19 @@ def test_the_follower_is_refused_without_candidates(workspace):
 def test_a_case_is_the_same_with_arrays_as_with_lists(case):
     expected = {str(key): values for key, values in case.items()}
     assert plain({key: np.array(values) for key, values in case.items()}) == expected
+
+
+def test_reviewing_a_long_episode_judges_a_few_moves_for_each_slot(workspace, monkeypatch):
+    workspace("tasks/mine.py", STEPS)
+    submit, submitted = FileAttempt.submit, []
+
+    async def counting(attempt, proposal):
+        submitted.append(proposal)
+        return await submit(attempt, proposal)
+
+    monkeypatch.setattr(FileAttempt, "submit", counting)
+    slots = 40  # the follower adds 1 each time, so it can still reach 60 until 5 slots are left
+    (episode,), _ = run(graphs=["single_agent"], models=["builtin:follower"], options={"targets": [60], "slots": slots})
+    assert [each["regret"] for each in episode["regret"]] == [4] * slots
+    assert episode["search"] == {"slot": 36, "plan": [{"mw": 5}] * 5}
+    assert len(submitted) < 15 * slots

@@ -3,11 +3,10 @@
 import logging
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from gridwright.llm.meter import TimedCompute
-from gridwright.tasks.beam import Replayed, submitted
+from gridwright.tasks.beam import Replayed
 from gridwright.tasks.blame import explain
 from gridwright.tasks.counterfactual import last_winning_plan, weigh_step
 from gridwright.tasks.protocol import Attempt, Compute, LooksBack, Task
@@ -67,8 +66,7 @@ async def _weigh_steps(
     if task.slots > 1 and not task.offers_candidates:
         return Hindsight()
     regret = []
-    for n, step in enumerate(steps):
-        before = replace(start, played=submitted(task, steps[:n]))
+    for before, step in zip(await start.along(steps[:-1]), steps, strict=False):
         regret.append(await weigh_step(before, step, turns, succeeded=success and step is steps[-1]))
     return Hindsight(regret)
 

@@ -1,7 +1,7 @@
 """Beam search over any task that offers candidates. The `beam` graph and the review of failures both use it."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -95,14 +95,32 @@ class Replayed:
     reads_verdicts: bool = True
     width: int = 8
     succeeded: bool = False  # an attempt takes no proposal after its success
+    _copy: Callable[[], Attempt] | None = None  # gives an attempt that has played `played` already
 
     async def attempt(self) -> Attempt:
+        if self._copy:
+            return self._copy()
         # A task may offer a start that skips the work which only prompts need.
         begin = getattr(self.task, "begin_for_search", self.task.begin)
         attempt: Attempt = await begin(self.case_id, self.compute)
         for proposal in self.played:
             await attempt.submit(proposal)
         return attempt
+
+    async def along(self, steps: Sequence[Step]) -> list["Replayed"]:
+        """This position, and the one after each of these steps."""
+        positions, attempt = [self], None
+        for step in steps:
+            attempt, plan = attempt or await self.attempt(), submitted(self.task, [step])
+            for proposal in plan:
+                await attempt.submit(proposal)
+            positions.append(positions[-1]._after(plan, attempt))
+        return positions
+
+    def _after(self, plan: Plan, attempt: Attempt, *, succeeded: bool = False) -> "Replayed":
+        """`attempt` has just played the plan. Without a copy of it, every look at a late slot replays all the rest."""
+        copy = attempt.copy_for_search().copy_for_search if hasattr(attempt, "copy_for_search") else None
+        return replace(self, played=(*self.played, *plan), succeeded=succeeded, _copy=copy)
 
     async def branches(self, slots: int) -> list[BeamNode]:
         if self.succeeded:
@@ -111,11 +129,12 @@ class Replayed:
         candidates = (await state.candidates())[:_CANDIDATES_TRIED]
         failing = [not self.reads_verdicts and (await state.check(each.proposal)).fails for each in candidates]
         for (proposal, score), fails in zip(candidates, failing, strict=True):
-            verdict = await (await self.attempt()).submit(proposal)
+            attempt = await self.attempt()
+            verdict = await attempt.submit(proposal)
             if verdict.applied or verdict.success or not self.reads_verdicts:
                 # A task whose previews never fail has none, so one that passes counts only beside one that fails.
                 solves = verdict.success if self.reads_verdicts else any(failing) and not fails
-                after = replace(self, played=(*self.played, proposal), succeeded=verdict.success)
+                after = self._after((proposal,), attempt, succeeded=verdict.success)
                 # The same proposals in another order are taken for the same state if they score the same.
                 moves = [each.model_dump_json() for each in after.played]
                 key = tuple(moves if score is None else sorted(moves)), score

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from gridwright.errors import InputError
@@ -75,8 +75,8 @@ async def last_winning_plan(start: Replayed, steps: Sequence[Step], regret: Sequ
     that state forward, and tries the cheap ways first.
     """
     task = start.task
-    replays = [replace(start, played=submitted(task, steps[:n])) for n in range(min(len(steps) + 1, task.slots))]
-    made = [submitted(task, [step for step in steps[:n] if step.applied]) for n in range(len(replays))]
+    replays = await start.along(steps[: task.slots - 1])
+    made = list(accumulate((submitted(task, [step]) if step.applied else () for step in steps), initial=Plan()))
     positions = await _positions(replays)
     known: list[_Known] = []  # in the order found, which is from ever later states
 

@@ -113,6 +113,10 @@ class FileAttempt:
         proposals = [self.state.proposal_type.model_validate_json(each) for each in listed]
         self.state = replace(self.state, text=text, listed=proposals, _situation=situation)
 
+    def copy_for_search(self) -> "FileAttempt":
+        """An attempt that goes on from here by itself. The state is frozen, so the two can share it."""
+        return replace(self)
+
     async def conclude(self) -> Mapping[str, Any]:
         """The measures of the last verdict that had any."""
         return self._measures
