@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+import gridwright
 from gridwright.analysis.spreadsheets import write_csv, write_parquet
 from support.scripted import ILLEGAL, plan, play
 from support.stored import arm, outcome, write_run
@@ -151,3 +152,22 @@ def test_bad_destinations_are_bad_input_and_harm_nothing(cli, run):
     ):
         assert cli("export", folder, "--format", *arguments).code == 2
     assert cli("show", folder).code == 0
+
+
+def test_a_tag_keeps_one_column_when_only_some_episodes_have_a_result_of_its_name(tmp_path):
+    def ending(_, case, repeat):
+        return outcome("SUCCESS", result={"size": 7} if case else {})
+
+    write_run(tmp_path, [arm()], ending, cases=2, tags=lambda case: {"size": "large"})
+    found = {each["case"]: (each["tag_size"], each.get("size")) for each in gridwright.export(tmp_path)}
+    assert found == {"0": ("large", None), "1": ("large", 7)}
+
+
+def test_a_run_with_no_finished_episode_exports_its_usual_columns(tmp_path):
+    empty = write_run(tmp_path / "empty", [arm()], lambda *_: None)
+    played = write_run(tmp_path / "played", [arm()], lambda *_: outcome("SUCCESS", result={}))
+    columns = list(read_csv(gridwright.export_file(played, "csv"))[0])
+    assert gridwright.export_file(empty, "csv").read_text().splitlines() == [",".join(columns)]
+    table = pyarrow.parquet.read_table(gridwright.export_file(empty, "parquet"))
+    assert (table.column_names, table.num_rows) == (columns, 0)
+    assert list(gridwright.frame(empty)) == list(gridwright.frame(played))

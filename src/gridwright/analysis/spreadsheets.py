@@ -15,16 +15,16 @@ from gridwright.tasks.tables import Row
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    columns = _columns(rows)
+def write_csv(path: Path, rows: Sequence[Row], if_empty: Sequence[str] = ()) -> None:
+    columns = _columns(rows) or if_empty
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_inert, columns))
         writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
 
 
-def write_parquet(path: Path, rows: Sequence[Row]) -> None:
-    columns: dict[str, Any] = {name: _typed([row.get(name) for row in rows]) for name in _columns(rows)}
+def write_parquet(path: Path, rows: Sequence[Row], if_empty: Sequence[str] = ()) -> None:
+    columns: dict[str, Any] = {name: _typed([row.get(name) for row in rows]) for name in _columns(rows) or if_empty}
     with path.open("wb") as file:
         arro3.io.write_parquet(Table.from_pydict(columns), file, compression="snappy", skip_arrow_metadata=True)
 

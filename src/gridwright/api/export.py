@@ -12,7 +12,7 @@ from gridwright.analysis.spreadsheets import write_csv, write_parquet
 from gridwright.api.show import export, open_run
 from gridwright.errors import InputError, suggest
 from gridwright.files import drafted, file_errors, to_json, user_path
-from gridwright.store.store import FILE_NAME, Store
+from gridwright.store.store import FILE_NAME, OWN_FIELDS, Store
 
 if TYPE_CHECKING:
     import pandas
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 Format = Literal["jsonl", "csv", "parquet", "otlp"]
 _FILE_NAMES = {"jsonl": "episodes.jsonl", "csv": "episodes.csv", "parquet": "episodes.parquet", "otlp": "otlp.jsonl"}
 _EXPORT_STARTS = (b'{"id":', b"id,case,repeat,arm,scored,", b"PAR1")
+# What a table has even with no rows, so that code which reads a run that has only just begun finds its columns.
+_LEAST_COLUMNS = [name for name in OWN_FIELDS if name not in ("turns", "tokens", "spans")]
 _COLLECTOR_VARIABLES = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
 
@@ -50,7 +52,8 @@ def export_file(
     def write(path: Path) -> None:
         records = export(run, traces=traces, replaced=replaced)
         if format in ("csv", "parquet"):
-            (write_csv if format == "csv" else write_parquet)(path, [_as_row(record) for record in records])
+            rows = [_as_row(record) for record in records]
+            (write_csv if format == "csv" else write_parquet)(path, rows, _LEAST_COLUMNS)
             return
         if format == "otlp":
             from gridwright.analysis import otlp
@@ -99,7 +102,7 @@ def frame(run: "str | Path | RunResult", *, replaced: bool = False) -> "pandas.D
     with open_run(folder) as store:
         labels, axes = labels_in(store), dict.fromkeys(name for arm in store.arms().values() for name in arm.axes)
     rows = [_as_row(record) | {"arm_label": labels[record["arm"]]} for record in export(folder, replaced=replaced)]
-    table = pandas.DataFrame(rows)
+    table = pandas.DataFrame(rows, columns=None if rows else [*_LEAST_COLUMNS, "arm_label"])
     table["success"] = pandas.array([row["success"] if row["scored"] else None for row in rows], dtype="boolean")
     for name in axes:  # in this way whole numbers stay whole beside an empty cell
         table[name] = pandas.array([row[name] for row in rows])

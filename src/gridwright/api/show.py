@@ -113,7 +113,8 @@ def export(run: str | Path, *, traces: bool = False, replaced: bool = True) -> I
     """
     with open_run(run) as store:
         axes = dict.fromkeys(name for arm in store.arms().values() for name in arm.axes)
+        results = store.result_names()
         for episode in store.episodes(replaced=replaced):
             if episode.outcome:
                 spans = {"spans": [span.model_dump() for span in store.spans(episode.id)]} if traces else {}
-                yield episode.flat() | {name: episode.arm.value_of(name) for name in axes} | spans
+                yield episode.flat(results) | {name: episode.arm.value_of(name) for name in axes} | spans

@@ -53,7 +53,10 @@ def _print_matches(run: str, text: str, replaced: bool, as_json: bool) -> None:
     with open_run(run) as store:
         if as_json:
             matches = {each.id: store.first_match(each.id, text) for each in found}
-            print_json([store.episode(cell).flat() | {"match": at and at._asdict()} for cell, at in matches.items()])
+            names = store.result_names()
+            print_json(
+                [store.episode(cell).flat(names) | {"match": at and at._asdict()} for cell, at in matches.items()]
+            )
             return
         labels, rows = labels_in(store), []
         for number, each in enumerate(found):

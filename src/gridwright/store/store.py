@@ -28,12 +28,13 @@ _REMOVED = "place ISNULL AND NOT scored AND NOT replaced"
 HEARTBEAT_S = 4.0  # how often a running process says that it is alive
 
 # A task's tags and results are exported beside these, and never in their place.
-_OWN_FIELDS = {
-    *("id", "case", "repeat", "arm", "scored", "replaced", "spans", "n_steps"),
-    *Arm.model_fields,
-    *Outcome.model_fields,
+OWN_FIELDS = (
+    *("id", "case", "repeat", "arm", "scored", "replaced"),
+    *(name for name in Arm.model_fields if name != "axes"),
+    *(name for name in Outcome.model_fields if name not in ("result", "pictures")),
     *(f"tokens_{bucket}" for bucket in Tokens().model_dump()),
-} - {"result", "pictures", "axes"}
+    *("n_steps", "spans"),
+)
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,8 @@ class StoredEpisode:
         """Whether it has an outcome that counts in the success rate."""
         return self.outcome is not None and self.outcome.status not in UNSCORED
 
-    def flat(self) -> dict[str, Any]:
-        """The episode as one flat record, as exports give it."""
+    def flat(self, result_names: Iterable[str] = ()) -> dict[str, Any]:
+        """The episode as one flat record, as exports give it. No tag takes a name in `result_names`."""
         outcome = self.outcome.model_dump() if self.outcome else {"result": {}}
         head = {
             "id": self.id,
@@ -84,8 +85,8 @@ class StoredEpisode:
             "scored": self.scored,
             "replaced": self.replaced,
         }
-        result = _without_clashes("result", outcome.pop("result"), _OWN_FIELDS)
-        tags = _without_clashes("tag", self.tags, _OWN_FIELDS | result.keys())
+        result = _without_clashes("result", outcome.pop("result"), {*OWN_FIELDS})
+        tags = _without_clashes("tag", self.tags, {*OWN_FIELDS, *result, *result_names})
         arm = self.arm.model_dump(exclude={"axes"}) | self.arm.axes
         return {**head, **tags, **arm, **result, **outcome}
 
@@ -304,6 +305,12 @@ class Store:
         """The campaign that last planned an arm."""
         (campaign,) = self.db.execute("SELECT campaign FROM arms WHERE key = ?", (arm_key,)).fetchone()
         return dict(json.loads(campaign))
+
+    def result_names(self) -> set[str]:
+        """The names of the task's results in any episode. One that got no verdict may lack them."""
+        return {
+            name for (name,) in self.db.execute("SELECT DISTINCT key FROM outcomes, json_each(outcome, '$.result')")
+        }
 
     def listing(
         self, *, case: str | None = None, replaced: bool = True, ids: Iterable[str] | None = None
