@@ -242,6 +242,8 @@ def test_a_fault_of_the_machine_in_a_verdict_is_not_scored(workspace):
         ("{{ load }}", "{{ load", "line 12: TemplateSyntaxError"),
         ('"load": 4', '"lode": 4', "line 12: UndefinedError: 'load' is undefined"),
         ('"load": 4', '"load": object()', "line 12: case b must hold only plain data"),
+        ('"b":', r'"b\udce9":', r"line 12: case 'b\\udce9' must have valid Unicode"),
+        ('"size":', r'"s\udce9":', "line 12: case 'a' must have valid Unicode"),
         ("(CASES, Answer", "([], Answer", "line 12: cases must be a dict"),
         ("(CASES, Answer", "(CASES, dict", "line 12: proposal must be a class"),
         ("verdict)\n", "verdict, slots=0)\n", "line 12: slots must be"),

@@ -262,6 +262,9 @@ class FileTask:
             raise self._fault(f"case {name} must be a dict, and so must its {TAGS}, if it has any.")
         try:
             content = plain(case)
+            "".join([name, *content.get(TAGS, {})]).encode()
+        except UnicodeEncodeError as error:  # as from the name of a file that is not in UTF-8
+            raise self._fault(f"case {name!a} must have valid Unicode in its id and its tags' names.") from error
         except (TypeError, ValueError) as error:
             cure = "Keep a name or a path in the case, and load the object in the functions."
             raise self._fault(f"case {name} must hold only plain data ({error}). {cure}") from error
