@@ -9,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from gridwright.cli.printing.terminal import print_table
 from support.scripted import play
 from support.stored import arm, write_run
 
@@ -88,3 +89,8 @@ def test_a_killed_viewer_leaves_no_process_behind(tmp_path):
             viewer.kill()
         assert children
         viewer.communicate(timeout=30)  # each of them holds this pipe open while it lives
+
+
+def test_one_very_long_cell_is_printed_whole_and_pads_no_other_row(capsys):
+    print_table(["case", "n"], [["x" * 5000, 1], ["short", 2]])
+    assert capsys.readouterr().out.splitlines() == ["case   n", "-----  -", "x" * 5000 + "  1", "short  2"]

@@ -17,6 +17,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and not
 TaskName = Annotated[str | None, typer.Option(help="The corpus's task, if its files do not show it.")]
 RESUME = "What was finished is stored. Run the same command to resume."
 _LOG_EVERY_S = 30
+_WIDEST = 200  # a longer cell overruns its column, so that it does not pad every other row
 
 
 def say(text: str = "") -> None:
@@ -41,7 +42,7 @@ def require_finished(stopped: str | None, n_unscored: int = 0) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain aligned columns: nothing is cut or wrapped, and ten thousand rows print at once."""
     lines = [list(headings), *([printable(" ".join(str(cell).split())) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max((len(cell) for cell in its if len(cell) <= _WIDEST), default=0) for its in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
