@@ -242,3 +242,26 @@ def test_an_interval_of_moves_per_success_needs_five_cases_and_starts_at_one_or_
     assert (moves([1, 1, 1, 9]).value, moves([1, 1, 1, 9]).interval) == (3, None)
     low, high = moves([1, 1, 1, 1, 10]).interval
     assert low == 1 < 2.8 < high
+
+
+def test_every_tag_gets_a_file_of_its_own_however_long_or_alike_its_name(cli, tmp_path):
+    names = ["load (%)", "load ($)", "Load (%)", "я" * 150, "я" * 151]
+    write_run(tmp_path, [arm()], lambda *_: WON, tags=lambda case: dict.fromkeys(names, "x"))
+    assert cli("report", tmp_path).code == 0
+    files = list(tmp_path.glob("figures/success_by_*.csv"))
+    assert sorted(path.read_text(encoding="utf-8").split(",")[1] for path in files) == sorted(names)
+    assert len({path.name.casefold() for path in files}) == len(names)
+
+
+@pytest.mark.parametrize(("n_values", "is_shown"), [(50, True), (51, False)])
+def test_a_tag_with_very_many_values_keeps_its_table_and_is_not_drawn_or_printed(tmp_path, n_values, is_shown):
+    write_run(tmp_path, [arm()], lambda *_: WON, cases=n_values, tags=lambda case: {"seed": str(case)})
+    (table,) = (each for each in gather(tmp_path).tables if each.name == "success_by_seed")
+    assert (len(table.rows), bool(table.chart), table.printed) == (n_values, is_shown, is_shown)
+
+
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
+@pytest.mark.parametrize("length", [100, 240, 5000])
+def test_a_heat_map_makes_room_for_long_slanted_labels(length):
+    data = [{"arm": "a", "tag": name, "value": 1} for name in [*"abcdefgh", "a" * length]]
+    assert render(charts.Table("t", "Title", data), charts.HeatMap("arm", "tag", "value"))["png"].startswith(b"\x89PNG")

@@ -206,7 +206,9 @@ def _heat_map(figure: Figure, chart: HeatMap, rows: Sequence[Row]) -> None:
         axes.text(x, y, cell_text(float(cells[y, x])), ha="center", va="center", color=colour, in_layout=False)
     labels = [_label(name, max(70 // len(columns), 14)) for name in columns]
     slanted = sum(len(label.split("\n")[0]) for label in labels) > 60
-    figure.set_figheight(figure.get_figheight() + 0.16 * max(label.count("\n") for label in labels))
+    # A slanted label hangs down by its length as well, and would otherwise squeeze the cells out of the figure.
+    drops_in = (0.16 * label.count("\n") + 0.05 * slanted * max(len(label.split("\n")[0]) - 14, 0) for label in labels)
+    figure.set_figheight(figure.get_figheight() + max(drops_in))
     axes.set_xticks(range(len(columns)), labels, rotation=35 * slanted, ha="right" if slanted else "center")
     axes.set_xlabel(chart.column)
     axes.grid(False)

@@ -22,6 +22,7 @@ from gridwright.tasks.task_analysis import Mode
 _SUCCESS, _RANGE = "success (%)", ("lowest possible (%)", "highest possible (%)")
 _UNBEATEN = "unbeaten on cost and success"
 _MOST_K = 10
+_MOST_VALUES = 50  # of a tag. One with more, such as a seed, would be a smear in a chart and flood the terminal
 _SAME_DIGITS = 12  # figures that agree this far differ only by rounding
 
 
@@ -84,8 +85,11 @@ def breakdowns(summaries: Sequence[ArmSummary], arms: Mapping[str, Sequence[Epis
             for value, its in _by_tag(arms[each.key], tag)
         ]
         varies = len(rows) > len({row["arm"] for row in rows})  # within some arm
-        chart = HeatMap("arm", column, _SUCCESS) if varies and any(each.cases for each in summaries) else None
-        yield Table(f"success_by_{tag}", f"Success by {tag}", rows, chart, printed=varies)
+        n_values = len({row[column] for row in rows})
+        shown = varies and n_values <= _MOST_VALUES
+        chart = HeatMap("arm", column, _SUCCESS) if shown and any(each.cases for each in summaries) else None
+        note = f"This tag has {n_values:,} values, which are too many to draw." * (n_values > _MOST_VALUES)
+        yield Table(f"success_by_{tag}", f"Success by {tag}", rows, chart, note, printed=shown)
     flagged = {(each.case[0], each.tags[FLAGGED]) for its in arms.values() for each in its if FLAGGED in each.tags}
     if flagged:
         rows = [{"case": case, "reason": reason} for case, reason in sorted(flagged, key=lambda it: _in_order(it[0]))]

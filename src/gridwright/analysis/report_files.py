@@ -3,7 +3,7 @@
 import base64
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from gridwright.files import digest
 from gridwright.tasks.tables import Row, Table
 
 _COPYING_S = 5  # a copied folder's files can be this much newer than its page without having been edited
+_LONGEST_STEM = 200  # bytes, of the 255 that a file's name may have
 _LISTED = {
     "success": ("crashed", "removed", "unscored"),
     "primary_causes": ("failed episodes",),
@@ -33,9 +34,10 @@ def write_report(report: Report, files: OwnFiles) -> Report:
     page, figures = files.place_for(page), files.place_for(files.folder / report.figures.name, is_folder=True)
     figures.mkdir(exist_ok=True)
     contents: dict[Path, Callable[[Path], object]] = {}
-    embedded = {}
+    embedded, taken = {}, set[str]()
     for table in (table for table in report.tables if table.rows):
-        stem = _stem(table.name)
+        stem = _stem(table.name, taken)
+        taken.add(stem.casefold())  # as some file systems do
         contents[files.place_for(figures / f"{stem}.csv")] = partial(write_csv, rows=table.rows)
         if table.chart:
             images = render(table, table.chart)
@@ -77,8 +79,11 @@ class _EpisodeLists:
         return f"#{anchor}"
 
 
-def _stem(table_name: str) -> str:
-    return re.sub(r"[^\w-]", "_", table_name)  # a name may hold a corpus's tag
+def _stem(table_name: str, taken: Container[str] = ()) -> str:
+    """A name may hold any tag of a corpus. One that is too long for a file, or is taken, ends in a hash."""
+    stem = re.sub(r"[^\w-]", "_", table_name)
+    short = stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
+    return stem if short == stem and stem.casefold() not in taken else f"{short}-{digest(table_name)[:6]}"
 
 
 def _unrecorded_report(page: Path) -> Iterator[Path]:
