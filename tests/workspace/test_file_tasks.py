@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gridwright
+from gridwright.workspace.file_task import FileAttempt
 from gridwright.workspace.task_functions import plain
 from support.scripted import Scripted, calls
 
@@ -241,6 +242,8 @@ def test_a_fault_of_the_machine_in_a_verdict_is_not_scored(workspace):
         ("{{ load }}", "{{ load", "line 12: TemplateSyntaxError"),
         ('"load": 4', '"lode": 4', "line 12: UndefinedError: 'load' is undefined"),
         ('"load": 4', '"load": object()', "line 12: case b must hold only plain data"),
+        ('"b":', r'"b\udce9":', r"line 12: case 'b\\udce9' must have valid Unicode"),
+        ('"size":', r'"s\udce9":', "line 12: case 'a' must have valid Unicode"),
         ("(CASES, Answer", "([], Answer", "line 12: cases must be a dict"),
         ("(CASES, Answer", "(CASES, dict", "line 12: proposal must be a class"),
         ("verdict)\n", "verdict, slots=0)\n", "line 12: slots must be"),
@@ -266,3 +269,19 @@ def test_the_follower_is_refused_without_candidates(workspace):
 def test_a_case_is_the_same_with_arrays_as_with_lists(case):
     expected = {str(key): values for key, values in case.items()}
     assert plain({key: np.array(values) for key, values in case.items()}) == expected
+
+
+def test_reviewing_a_long_episode_judges_a_few_moves_for_each_slot(workspace, monkeypatch):
+    workspace("tasks/mine.py", STEPS)
+    submit, submitted = FileAttempt.submit, []
+
+    async def counting(attempt, proposal):
+        submitted.append(proposal)
+        return await submit(attempt, proposal)
+
+    monkeypatch.setattr(FileAttempt, "submit", counting)
+    slots = 40  # the follower adds 1 each time, so it can still reach 60 until 5 slots are left
+    (episode,), _ = run(graphs=["single_agent"], models=["builtin:follower"], options={"targets": [60], "slots": slots})
+    assert [each["regret"] for each in episode["regret"]] == [4] * slots
+    assert episode["search"] == {"slot": 36, "plan": [{"mw": 5}] * 5}
+    assert len(submitted) < 15 * slots
