@@ -1,4 +1,4 @@
-"""Runs every benchmark in turn, in about 20 minutes. Use a machine that is otherwise idle.
+"""Runs every benchmark in turn, in about 15 minutes. Use a machine that is otherwise idle.
 
 Each peer has an environment of its own, so that it cannot move the versions that Gridwright is tested with.
 INSPECT_PYTHON names a Python that has Inspect AI, and PYPSA_PYTHON one that has PyPSA.
@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-PEERS = {"INSPECT_PYTHON": "inspect-ai and openai", "PYPSA_PYTHON": "pypsa"}
+PEERS = {"INSPECT_PYTHON": "inspect-ai, langchain and langchain-openai", "PYPSA_PYTHON": "pypsa"}
 # By the start of the name. The last two need the finetune extra, and small_model.py trains for an hour.
 LEFT_OUT = ("_", "all.py", "finetune", "small_model")
 HEADLINES = ("startup.py", "restoration.py", "sweeps.py", "commands.py")  # run first
