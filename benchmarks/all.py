@@ -1,4 +1,4 @@
-"""Runs every benchmark in turn, in about 15 minutes. Use a machine that is otherwise idle.
+"""Runs every benchmark in turn, in about 17 minutes. Use a machine that is otherwise idle.
 
 Each peer has an environment of its own, so that it cannot move the versions that Gridwright is tested with.
 INSPECT_PYTHON names a Python that has Inspect AI, and PYPSA_PYTHON one that has PyPSA.
