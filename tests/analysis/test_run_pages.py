@@ -274,7 +274,7 @@ def test_the_success_table_fits_a_laptop_s_screen(page, tmp_path):
             "SUCCESS", steps=[step(1)] * (case + 1), tokens=tokens, cost_usd=0.013 * (case + 1), clock_s=case
         )
 
-    with gridwright.view(write_run(tmp_path, ARMS[:2], costly)) as viewer:
+    with gridwright.view(write_run(tmp_path, ARMS[:2], costly, cases=5)) as viewer:
         page.set_viewport_size({"width": 1280, "height": 800})
         page.goto(viewer.url)
         assert page.locator("#success .interval").count() == 8
