@@ -65,7 +65,7 @@ async def run_episode(config: ArmConfig, cell: Cell, services: Services, memory:
     meter, turns, spans = Meter(config.limits), list[Turn](), list[Span]()
     timed_compute, traces = from_any_thread(services.timed_compute), services.traces
     calls = EpisodeCalls(meter, journal, traces, services.dispatcher, endings_are_final=config.is_agent)
-    compute, referee, result = meter.charging(timed_compute, calls.note), None, {}
+    compute, referee, result, crash = meter.charging(timed_compute, calls.note), None, {}, ""
     memory = memory or EpisodeStore()
     memory.on_refusal = calls.note
     with live_trace(services.store, cell.id) as live, traces.episode(config.graph_name, cell, spans, live) as root:
@@ -90,8 +90,8 @@ async def run_episode(config: ArmConfig, cell: Cell, services: Services, memory:
             crash = redacted(config.origin.blame(error))
             root.set_attribute(keys.ERROR_TYPE, type(error).__name__)
         else:
-            crash = ending if status in UNSCORED else ""
             if status in UNSCORED:
+                crash = ending
                 root.set_attribute(keys.ERROR_TYPE, status)
         root.set_attributes({keys.STATUS: status, keys.SOLVER_CALLS: meter.solver_calls})
     logged = services.logged_failures

@@ -243,7 +243,7 @@ class Resolver:
             )
             held = [self.tool_sets.held[each] for each in tool_set_names]
             its_prompts = templates and templates.for_options(options)
-            origin = Origin(parts[0].origin.home if parts else PACKAGE, f"in an episode of {name}")
+            origin = Origin(graph.origin.home if graph else PACKAGE, f"in an episode of {name}")
             config = ArmConfig(task, name, compiled, bound, held, its_prompts, limits, campaign.seed, origin, params)
             sources = self.task_code | prompts[variant]
             homes = [self.task_origin.home] if self.task_origin else []
